@@ -1,0 +1,45 @@
+"""BrainLoop: a model proposes, the Loop rules, a Harness executes, and all of it is recorded."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from brainloop.domain.commands import ActionRequest, StatusReport, StepDecision
+    from brainloop.domain.errors import BrainLoopError
+    from brainloop.harness.functions import ActionContext, ActionFailed, Harness
+    from brainloop.sdk.briefing import Briefing
+    from brainloop.sdk.client import Client
+    from brainloop.server.local import open
+
+__all__ = [
+    "ActionContext",
+    "ActionFailed",
+    "ActionRequest",
+    "BrainLoopError",
+    "Briefing",
+    "Client",
+    "Harness",
+    "StatusReport",
+    "StepDecision",
+    "open",
+]
+
+# Loaded on first use, so that an agent which only speaks HTTP never loads the server's side.
+_HOMES = {
+    "ActionContext": "harness.functions",
+    "ActionFailed": "harness.functions",
+    "ActionRequest": "domain.commands",
+    "BrainLoopError": "domain.errors",
+    "Briefing": "sdk.briefing",
+    "Client": "sdk.client",
+    "Harness": "harness.functions",
+    "StatusReport": "domain.commands",
+    "StepDecision": "domain.commands",
+    "open": "server.local",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'brainloop' has no attribute {name!r}")
+    return getattr(import_module(f"brainloop.{_HOMES[name]}"), name)

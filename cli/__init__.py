@@ -1,0 +1,1 @@
+"""The `brainloop` command. Heavy modules load inside the commands, so `--help` is quick."""

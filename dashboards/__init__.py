@@ -1,0 +1,1 @@
+"""The Streamlit pages. They arrange what the SDK returns, and compute nothing."""

@@ -1,0 +1,151 @@
+"""CEL conditions, with the library's traps closed.
+
+- Numbers are doubles, as in JSON, and mix freely with integer literals: 5 and 5.0 rule alike.
+- The library cuts strings at U+0000, so conditions see U+FFFF in its place.
+- It orders maps at random, so `map` and `filter` walk their keys sorted.
+- It returns errors as truthy strings. Here only a boolean is an answer.
+"""
+
+import math
+import operator
+import re
+from collections.abc import Callable, Mapping
+from functools import cache, lru_cache
+from typing import Any
+
+from cel_expr_python import cel
+from cel_expr_python.ext import ext_math, ext_strings
+
+from brainloop.domain.values import Json
+
+_EXACT = 2**53
+_STRING = r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
+_ORDERED_MACRO = re.compile(rf"({_STRING})|\.\s*(?=(?:map|filter)\s*\()")
+_REFERENCE = re.compile(
+    rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output)\b"
+    r"""(?:\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*["']([^"'\\]+)["']\s*\])?"""
+)
+VARIABLES = ("params", "constraints", "intent", "step", "results", "output")
+
+
+class Unevaluable(Exception):
+    """The text is for people: it may differ between versions of the library."""
+
+
+class Condition:
+    def __init__(self, source: str) -> None:
+        self.source = source.strip()
+        # For each variable, the fields that are named; None stands for the variable as a whole.
+        self.names: dict[str, set[str | None]] = {}
+        for variable, field, key in _REFERENCE.findall(source):
+            if variable:
+                self.names.setdefault(variable, set()).add(field or key or None)
+        ordered = _ORDERED_MACRO.sub(lambda match: match[1] or ".ordered().", source)
+        # The type checker refuses `1.5 > 1`, which the runtime handles well.
+        self._program = _environment().compile(ordered, disable_check=True)
+
+    def value(self, variables: Mapping[str, Json]) -> Json:
+        return _from_cel(self._evaluate(variables).plain_value())
+
+    def holds(self, variables: Mapping[str, Json]) -> bool:
+        answer = self._evaluate(variables).value()
+        if not isinstance(answer, bool):
+            raise Unevaluable("it gave neither true nor false")
+        return answer
+
+    def _evaluate(self, variables: Mapping[str, Json]) -> cel.Value:
+        try:
+            result = self._program.eval(data=variables)
+        except RuntimeError as error:
+            raise Unevaluable(_plain(error)) from None
+        if result.type() == cel.Type.ERROR:
+            raise Unevaluable(_plain(result.value()))
+        return result
+
+
+condition = lru_cache(maxsize=20_000)(Condition)
+
+
+def mistake_in(source: str) -> str | None:
+    """A syntax error, or an unknown variable or function."""
+    try:
+        condition(source)
+    except RuntimeError as error:
+        return _plain(error)
+    try:
+        _environment().compile(source)
+    except RuntimeError as error:
+        if unknown := re.search(r"undeclared reference to '([^']+)'", str(error)):
+            return f"{unknown[1]!r} is not a known variable or function"
+    return None
+
+
+def to_cel(value: Json) -> Json:
+    kind = type(value)
+    if kind is str:
+        return value.replace("\0", "\uffff")
+    if kind is dict:
+        return {key.replace("\0", "\uffff"): to_cel(item) for key, item in value.items()}
+    if kind is int:
+        if _EXACT < abs(value) < 2**63:
+            return value  # a long id stays exact
+        return float(value) if abs(value) < 10**308 else math.inf if value > 0 else -math.inf
+    if kind is list or kind is tuple:
+        return [to_cel(item) for item in value]
+    return value
+
+
+def _from_cel(value: Any) -> Json:
+    match value:
+        case float() if math.isfinite(value):
+            return int(value) if value.is_integer() and abs(value) <= _EXACT else value
+        case str():
+            return value.replace("\uffff", "\0")
+        case int() | None:
+            return value
+        case list():
+            return [_from_cel(item) for item in value]
+        case dict():
+            return {_from_cel(str(key)): _from_cel(value[key]) for key in sorted(value, key=str)}
+    raise Unevaluable(f"it gave {value!r}, which is not JSON")
+
+
+def _plain(error: object) -> str:
+    first_line = str(error).splitlines()[0]
+    return re.sub(r"^(?:[A-Z_]+: )+(?:<input>:\d+:\d+: )?| \[[A-Z_]+\]$", "", first_line)
+
+
+@cache
+def _environment() -> cel.Env:
+    types = cel.Type
+    a_list, a_map = types.List(types.DYN), types.Map(types.DYN, types.DYN)
+    mixed = [(types.INT, types.DOUBLE), (types.DOUBLE, types.INT)]
+
+    def arithmetic(sign: str, function: Callable[..., float], pairs: list[Any]) -> cel.FunctionDecl:
+        overloads = [
+            cel.Overload(f"mixed_{function.__name__}_{n}", types.DOUBLE, pair, impl=function)
+            for n, pair in enumerate(pairs)
+        ]
+        return cel.FunctionDecl(f"_{sign}_", overloads)
+
+    ordered = [
+        cel.Overload("ordered_list", a_list, [a_list], is_member=True, impl=list),
+        cel.Overload("ordered_map", a_list, [a_map], is_member=True, impl=sorted),
+    ]
+    functions = [
+        arithmetic("+", operator.add, mixed),
+        arithmetic("-", operator.sub, mixed),
+        arithmetic("*", operator.mul, mixed),
+        arithmetic("/", operator.truediv, mixed),
+        arithmetic("%", math.fmod, [*mixed, (types.DOUBLE, types.DOUBLE)]),
+        cel.FunctionDecl("ordered", ordered),
+        cel.FunctionDecl("sum", [cel.Overload("sum", types.DOUBLE, [a_list], impl=math.fsum)]),
+    ]
+    return cel.NewEnv(
+        variables=dict.fromkeys(VARIABLES, types.DYN),
+        extensions=[
+            cel.CelExtension("brainloop", functions),
+            ext_strings.ExtStrings(),
+            ext_math.ExtMath(),
+        ],
+    )

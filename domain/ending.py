@@ -1,0 +1,51 @@
+"""Ends an intent, first undoing its finished steps in reverse order."""
+
+from brainloop.domain.events import IntentEnded, RollbackStarted, StepDerived
+from brainloop.domain.hearing import Hearing
+from brainloop.domain.lifecycle import Ending
+from brainloop.domain.loop import OpenAction, newest
+from brainloop.domain.ruling import rule
+from brainloop.domain.settlement import declared
+
+
+def end(hearing: Hearing, ending: Ending, cause: str) -> None:
+    """Ends it at once, and undoes nothing more."""
+    loop = hearing.loop
+    left: list[str] = []
+    if loop.rollback:
+        left += [*loop.not_undone, *(undo.request.action_type for undo in loop.undos)]
+        left += [name for hold in loop.holds.values() for name in hold.ruling.actions]
+        left += [name for it in loop.actions.values() if (name := _undo_owed(hearing, it))]
+    hearing.record(IntentEnded(ending=ending, cause=cause, not_undone=tuple(left)))
+
+
+def roll_back(hearing: Hearing, ending: Ending, cause: str) -> None:
+    loop = hearing.loop
+    if loop.undos or any(_undo_owed(hearing, action) for action in loop.actions.values()):
+        hearing.record(RollbackStarted(ending=ending, cause=cause))
+    else:
+        end(hearing, ending, cause)
+
+
+def continue_rollback(hearing: Hearing) -> None:
+    """Proposes the next undo once nothing is open, so that undos run one at a time."""
+    loop = hearing.loop
+    if loop.rollback is None or loop.ending or loop.paused or loop.holds:
+        return
+    if any(action.phase != "dropped" for action in loop.actions.values()):
+        return
+    if not loop.undos:
+        end(hearing, loop.rollback.ending, loop.rollback.cause)
+        return
+    request = newest(loop.undos).request
+    hearing.record(StepDerived(step=f"undo/{loop.version}", origin="undo", actions=(request,)))
+    rule(hearing)
+
+
+def _undo_owed(hearing: Hearing, action: OpenAction) -> str | None:
+    """The undo that an unsettled action may still need."""
+    if action.proposal.origin == "undo":
+        return action.contract.action_type
+    undo = declared(hearing, action)[1].undo
+    known_harmless = action.outcome == "failed" and not (action.effect_unknown or action.in_flight)
+    return None if undo is None or known_harmless else undo.action

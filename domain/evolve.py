@@ -1,0 +1,308 @@
+"""How each event changes the Loop. It never judges: what happened, happened."""
+
+from typing import Any, TypeVar, assert_never
+
+from msgspec.structs import replace
+from rpds import List
+
+from brainloop.domain.commands import (
+    Approval,
+    Claim,
+    Control,
+    Input,
+    Intent,
+    Reconciliation,
+    Span,
+    StatusReport,
+    StepDecision,
+    TacticalAnswer,
+    TacticalRequest,
+    Tick,
+    Verdict,
+)
+from brainloop.domain.conditions import to_cel
+from brainloop.domain.events import (
+    IntentEnded,
+    IntentEvent,
+    LoopEvent,
+    RollbackStarted,
+    Ruling,
+    Settlement,
+    StepDerived,
+    TacticSettled,
+    TurnLinked,
+)
+from brainloop.domain.lifecycle import WAITING_FOR_PEOPLE
+from brainloop.domain.loop import (
+    Hold,
+    Loop,
+    OpenAction,
+    OpenTactic,
+    Proposal,
+    Result,
+    Results,
+    Stamp,
+    newest,
+    state_of,
+)
+from brainloop.domain.values import Json, digest
+
+Changes = dict[str, Any]
+T = TypeVar("T")
+
+
+def evolve(loop: Loop | None, event: IntentEvent, stamp: Stamp) -> Loop:
+    if isinstance(event, Intent):
+        return Loop(intent=event, opened_ns=stamp.at_ns, state_ns=stamp.at_ns)
+    if loop is None:
+        raise ValueError(f"A history cannot start with {event.type}")
+    version = loop.version + 1
+    if isinstance(event, LoopEvent):
+        after = replace(loop, version=version, **_concluded(loop, event, stamp))
+    else:
+        commands = loop.commands.insert(event.id, version)
+        after = replace(loop, version=version, commands=commands, **_told(loop, event, stamp))
+    # While a proposal awaits its ruling, the intent keeps the state it had.
+    state = loop.state if after.proposal else state_of(after)
+    if state == loop.state:
+        return after
+    waited_ns = stamp.at_ns - loop.state_ns if loop.state in WAITING_FOR_PEOPLE else 0
+    return replace(after, state=state, state_ns=stamp.at_ns, people_ns=loop.people_ns + waited_ns)
+
+
+def fingerprint(action_type: str, params: Json) -> str:
+    """Equal for the same action with the same params, whether a number is written 5 or 5.0."""
+    return digest((action_type, to_cel(params)))[:16]
+
+
+def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
+    match command:
+        case StepDecision():
+            proposal = Proposal(decision=command, proposers=(stamp.actor, loop.agent))
+            return {"proposal": proposal, "cost_usd": loop.cost_usd + (command.cost_usd or 0)}
+        case StatusReport() | Reconciliation():
+            return {"reported": command.output}
+        case Span():
+            return _observed(loop, command)
+        case Claim():
+            action = loop.actions[command.action_id]
+            taken = replace(action, phase="claimed", due_ns=action.contract.overdue_ns(stamp.at_ns))
+            return {"actions": {**loop.actions, command.action_id: taken}}
+        case Approval() if command.step in loop.holds:
+            return _answered(loop, command, stamp.actor)
+        case TacticalRequest():
+            return {"tactics": {**loop.tactics, command.id: OpenTactic(command, stamp.at_ns)}}
+        case Input():
+            answered = [command.step] if command.step else list(loop.questions)
+            return {
+                "inputs": (*loop.inputs, command.value),
+                "questions": _without(loop.questions, *answered),
+                "steps": loop.steps.update(dict.fromkeys(answered, 0)),
+            }
+        case Control(do="pause" | "resume"):
+            return {"paused": command.do == "pause"}
+        case Verdict() if command.action_id is None:
+            return {"verdict": command}
+        case Approval() | Control() | Verdict() | TacticalAnswer() | Tick():
+            return {}
+    raise TypeError(f"{command!r} is not a command")
+
+
+def _concluded(loop: Loop, event: LoopEvent, stamp: Stamp) -> Changes:
+    match event:
+        case Ruling():
+            return {} if loop.intent.observed else _ruled(loop, event, stamp.at_ns)
+        case Settlement():
+            return _settled(loop, event, stamp.at_ns)
+        case StepDerived():
+            return _derived(loop, event, stamp.actor)
+        case TacticSettled():
+            return {} if event.open else {"tactics": _without(loop.tactics, event.request)}
+        case TurnLinked():
+            return {"previous_turn": event}
+        case RollbackStarted():
+            paused = loop.paused and event.ending != "cancelled"
+            return {**_closed(loop, keep="claimed"), "rollback": event, "paused": paused}
+        case IntentEnded():
+            ended = {"ending": event.ending, "cause": event.cause, "not_undone": event.not_undone}
+            return {**_closed(loop, keep=None), **ended, "tactics": {}}
+        case _:
+            assert_never(event)
+
+
+def _observed(loop: Loop, span: Span) -> Changes:
+    changes: Changes = {"cost_usd": loop.cost_usd + (span.cost_usd or 0)}
+    if span.hand_off:
+        changes["ending"] = "handed_off"
+    elif span.kind == "run" and loop.ending != "handed_off":
+        changes["ending"] = "failed" if span.failed else "completed"
+    if span.kind == "tool":
+        name = span.name or ""
+        key = fingerprint(name, span.params)
+        changes["repeats"] = loop.repeats.insert(key, loop.repeats.get(key, 0) + 1)
+        changes["step_count"] = loop.step_count + 1
+        changes["action_ids"] = loop.action_ids.insert(span.id)
+        if not (span.failed or span.unanswered):
+            changes["results"] = _with_result(loop, name, span.output)
+    return changes
+
+
+def _answered(loop: Loop, approval: Approval, actor: str) -> Changes:
+    hold = loop.holds[approval.step]
+    asks = hold.ruling.asks
+    granted = {ask.key for ask in asks if not ask.approvers or actor in ask.approvers}
+    proposal = replace(hold.proposal, granted=hold.proposal.granted | granted)
+    return {"proposal": proposal, "holds": _without(loop.holds, approval.step)}
+
+
+def _derived(loop: Loop, event: StepDerived, actor: str) -> Changes:
+    if event.origin == "amendment" and (held := loop.proposal):
+        decision = replace(held.decision, id=event.step, actions=event.actions)
+        proposers = (*held.proposers, actor)
+        amended = replace(held, decision=decision, proposers=proposers, granted=frozenset())
+        return {"proposal": amended}
+    source = loop.actions[event.replaces].proposal if event.replaces else None
+    if source:  # rules see the step that the alternative serves
+        decision = replace(source.decision, id=event.step, actions=event.actions)
+    else:
+        unsure = not newest(loop.undos).complete
+        decision = StepDecision(
+            id=event.step, kind="act", actions=event.actions, needs_confirmation=unsure
+        )
+    proposal = Proposal(
+        decision=decision,
+        proposers=source.proposers if source else (loop.agent,),
+        origin="alternative" if source else "undo",
+        replaces=event.replaces,
+    )
+    undos = loop.undos.drop_first() if event.origin == "undo" else loop.undos
+    return {"proposal": proposal, "undos": undos}
+
+
+def _ruled(loop: Loop, ruling: Ruling, at_ns: int) -> Changes:
+    proposal = loop.proposal or loop.holds[ruling.step].proposal
+    changes: Changes = {"proposal": None}
+    if ruling.ruling == "approved":
+        return changes | _approved(loop, proposal, ruling, at_ns)
+    if ruling.ruling == "held":
+        hold = Hold(replace(proposal, held_ns=at_ns), ruling)
+        return changes | {"holds": {**loop.holds, ruling.step: hold}}
+    changes["holds"] = _without(loop.holds, ruling.step)
+    if proposal.replaces:
+        escalated = replace(loop.actions[proposal.replaces], phase="escalated", tier="person")
+        changes["actions"] = {**loop.actions, proposal.replaces: escalated}
+    elif proposal.origin == "undo":
+        changes["not_undone"] = (*loop.not_undone, *ruling.actions)
+    else:
+        changes["rejection"] = ruling
+    return changes
+
+
+def _approved(loop: Loop, proposal: Proposal, ruling: Ruling, at_ns: int) -> Changes:
+    decision = proposal.decision
+    original = loop.actions[proposal.replaces] if proposal.replaces else None
+    actions = _without(loop.actions, proposal.replaces)
+    repeats, action_ids = loop.repeats, loop.action_ids
+    # Only the Brain's own step is handed straight to a Harness; any other must be claimed.
+    handed_over = proposal.origin == "brain" and proposal.held_ns is None
+    due_ns = ruling.expires_ns or at_ns
+    for contract, request in zip(ruling.contracts, decision.actions, strict=True):
+        due_ns = contract.overdue_ns(due_ns)  # a step's actions may run one after another
+        action = OpenAction(
+            contract=contract,
+            request=request,
+            policy=ruling.policy or "",
+            proposal=proposal,
+            phase="claimed" if handed_over else "issued",
+            due_ns=due_ns,
+            draws=ruling.draws.get(contract.action_id, {}),
+        )
+        if original:
+            tier = "person" if proposal.held_ns else "alternative"
+            failed_type, failed_ns = original.failed_type, original.failed_ns
+            action = replace(action, failed_type=failed_type, failed_ns=failed_ns, tier=tier)
+        actions[contract.action_id] = action
+        action_ids = action_ids.insert(contract.action_id)
+        key = fingerprint(request.action_type, request.params)
+        repeats = repeats.insert(key, repeats.get(key, 0) + 1)
+    changes: Changes = {"actions": actions, "repeats": repeats, "action_ids": action_ids}
+    if proposal.origin == "brain":
+        outstanding = 1 if decision.kind == "ask_input" else len(ruling.contracts)
+        changes["steps"] = loop.steps.insert(ruling.step, outstanding)
+        changes["step_count"] = loop.step_count + 1
+        changes["stage"] = ruling.stage
+        changes["rejection"] = None
+    if decision.kind == "ask_input":
+        changes["questions"] = {**loop.questions, ruling.step: decision.reason}
+    elif decision.kind == "finish" or decision.kind == "give_up":
+        changes["proposal"] = proposal  # the state holds until the ending that follows
+    return changes
+
+
+def _settled(loop: Loop, event: Settlement, at_ns: int) -> Changes:
+    action = loop.actions[event.action_id]
+    changes: Changes = {"reported": None}
+    if event.outcome == "progressed":
+        kept = replace(action, progressed=True)
+    elif event.outcome in ("succeeded", "reconciled"):
+        kept, step = None, action.contract.step
+        changes["results"] = _with_result(loop, event.action_type, loop.reported)
+        changes["steps"] = loop.steps.insert(step, loop.steps.get(step, 1) - 1)
+        if event.undo:
+            changes["undos"] = loop.undos.push_front(event.undo)
+    else:
+        kept = _fallen_back(action, event, at_ns)
+        if event.outcome == "abandoned" and action.proposal.origin == "undo":
+            changes["not_undone"] = (*loop.not_undone, event.action_type)
+    if kept:
+        return changes | {"actions": {**loop.actions, event.action_id: kept}}
+    changes["actions"] = _without(loop.actions, event.action_id)
+    if loop.tactics:
+        moot = [key for key, it in loop.tactics.items() if it.request.action_id == event.action_id]
+        changes["tactics"] = _without(loop.tactics, *moot)
+    return changes
+
+
+def _fallen_back(action: OpenAction, event: Settlement, at_ns: int) -> OpenAction | None:
+    failed = replace(
+        action,
+        due_ns=None,
+        progressed=False,
+        outcome=event.outcome,
+        code=event.code,
+        message=event.message,
+        failed_type=action.failed_type or event.action_type,
+        failed_ns=action.failed_ns or at_ns,
+        tier="person" if action.tier == "person" else event.next,
+        effect_unknown=action.effect_unknown or event.outcome in ("unknown", "false_success"),
+    )
+    if event.retry:
+        due_ns = event.retry.overdue_ns(event.expires_ns or at_ns)
+        return replace(failed, contract=event.retry, phase="issued", due_ns=due_ns)
+    if event.next == "alternative":
+        return replace(failed, phase="replaced")
+    if event.next == "person":
+        return replace(failed, phase="escalated")
+    doubtful = event.outcome == "unknown" and action.contract.effect != "read"
+    return replace(failed, phase="dropped") if doubtful else None
+
+
+def _closed(loop: Loop, *, keep: str | None) -> Changes:
+    """Nothing waits any longer. An action that may have had an effect can still be reported."""
+    actions = {
+        key: action if action.phase == keep else replace(action, phase="dropped", due_ns=None)
+        for key, action in loop.actions.items()
+    }
+    return {"actions": actions, "holds": {}, "questions": {}, "proposal": None}
+
+
+def _with_result(loop: Loop, action_type: str, output: Json) -> Results:
+    earlier = loop.results.get(action_type) or List()
+    return {**loop.results, action_type: earlier.push_front(Result(loop.version + 1, output))}
+
+
+def _without(mapping: dict[str, T], *keys: str | None) -> dict[str, T]:
+    rest = mapping.copy()
+    for key in keys:
+        rest.pop(key or "", None)
+    return rest

@@ -1,0 +1,234 @@
+"""Everything that one policy has to say about one proposal."""
+
+from functools import partial
+
+from msgspec.structs import replace
+
+from brainloop.domain.commands import ActionRequest
+from brainloop.domain.conditions import Unevaluable
+from brainloop.domain.constraints import is_number
+from brainloop.domain.events import Finding
+from brainloop.domain.evolve import fingerprint
+from brainloop.domain.hearing import Hearing
+from brainloop.domain.loop import Loop, Proposal, Results
+from brainloop.domain.policy import Policy, Quota, Rule, Test
+from brainloop.domain.scope import Scope
+from brainloop.domain.terms import Terms, terms_of
+from brainloop.domain.values import SECOND, digest, from_ns, zone_named
+
+_PERIODS = {"hour": "%Y-%m-%dT%H%z", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
+
+
+def breaker_keys(action_type: str) -> tuple[str, str]:
+    """The tallies of an action's failures in a row, and of the second of the last one."""
+    return f"failures/{action_type}", f"failed_at/{action_type}"
+
+
+def handed_back(loop: Loop, proposal: Proposal) -> dict[str, float]:
+    """An action that is replaced had no effect, so its alternative can use its quota."""
+    return loop.actions[proposal.replaces].refunds() if proposal.replaces else {}
+
+
+def unmet_tests(loop: Loop, policy: Policy) -> list[Test]:
+    """Earlier turns do not count here: an intent is done by its own results."""
+    if not policy.tests:
+        return []
+    scope = Scope(loop, policy)
+    return [test for test in policy.tests if not _passes(scope, test.test)]
+
+
+def _passes(scope: Scope, source: str) -> bool:
+    try:
+        return scope.holds(source)
+    except Unevaluable:
+        return False
+
+
+class Judgement:
+    def __init__(self, hearing: Hearing, proposal: Proposal, policy: Policy) -> None:
+        self.findings: list[tuple[Finding, str]] = []
+        self.shadow: list[Finding] = []
+        self.terms: list[Terms] = []
+        self._hearing, self._loop, self._policy = hearing, hearing.loop, policy
+        self._proposal, self._denials = proposal, 0
+        self._drawn = handed_back(self._loop, proposal)  # and by this step's earlier actions
+        self._asked: list[str] = []
+
+        decision = proposal.decision
+        here = policy.stage_or_first(self._loop.stage)
+        self._staged = proposal.origin == "brain" and not decision.inferred and here is not None
+        moves = self._staged and decision.next_stage not in (None, decision.stage)
+        self.stage = decision.next_stage if moves else here
+        # Rules see where the step really starts and ends, whatever it left out.
+        self._step = replace(decision, stage=here, next_stage=self.stage)
+        self._scope = partial(Scope, self._loop, policy, self._earlier, self._step)
+        self._judge()
+
+    def _judge(self) -> None:
+        kind = self._step.kind
+        if self._proposal.origin == "brain":
+            if kind != "give_up":
+                self._check_stage()
+                self._check_evidence()
+            if kind == "finish":
+                self._check_done()
+            elif kind != "give_up":
+                self._check_budget()
+        if kind == "act":
+            self.terms = [self._action(request) for request in self._step.actions]
+        else:
+            self._apply([rule for rule in self._policy.rules if rule.kind == kind], self._scope())
+
+    def _earlier(self) -> list[Results]:
+        turn = self._loop.previous_turn
+        return self._hearing.context.world.results_until(turn) if turn else []
+
+    def _deny(self, code: str, message: str) -> None:
+        self._find(Finding(effect="deny", code=code), message)
+
+    def _find(self, finding: Finding, message: str, *, shadow: bool = False) -> None:
+        self._denials += finding.effect == "deny"
+        if shadow or self._policy.shadow:
+            self.shadow.append(finding)
+        else:
+            self.findings.append((finding, message))
+
+    def _check_stage(self) -> None:
+        if not self._staged:
+            return
+        here, claimed = self._step.stage, self._proposal.decision.stage
+        if claimed not in (None, here) and self._proposal.held_ns is None:
+            self._deny("ERR_STAGE_MISMATCH", f"The intent is in stage {here!r}, not {claimed!r}.")
+        elif self.stage != here:
+            allowed = self._policy.stage(here).next
+            requires = self._policy.stage(self.stage).requires
+            if self.stage not in allowed:
+                options = " or ".join(allowed) or "no other stage"
+                message = f"Stage {here!r} leads to {options}, not to {self.stage!r}."
+                self._deny("ERR_STAGE_ILLEGAL", message)
+            elif requires and not _passes(self._scope(), requires):
+                self._deny("ERR_STAGE_PRECONDITION", f"Stage {self.stage!r} requires {requires}")
+
+    def _check_evidence(self) -> None:
+        for cited in self._step.evidence:
+            if cited.startswith("step:") and self._loop.steps.get(cited[5:]) != 0:
+                self._deny("ERR_EVIDENCE_INVALID", f"{cited} is not a step that has succeeded.")
+
+    def _check_done(self) -> None:
+        for test in unmet_tests(self._loop, self._policy):
+            finding = Finding(effect="deny", code="ERR_NOT_DONE", rule=test.id, clause=test.clause)
+            self._find(finding, test.message or f"Not done until {test.test}")
+
+    def _check_budget(self) -> None:
+        budget, loop = self._policy.budget, self._loop
+        if budget.steps is not None and loop.step_count >= budget.steps:
+            self._deny("ERR_BUDGET_STEPS", f"All {budget.steps} steps are spent.")
+        if budget.cost_usd is not None and round(loop.cost_usd, 9) > budget.cost_usd:
+            self._deny("ERR_BUDGET_COST", f"${loop.cost_usd:g} is over ${budget.cost_usd:g}.")
+        seconds = budget.seconds
+        if seconds is not None and loop.working_ns(self._hearing.at_ns) > seconds * SECOND:
+            self._deny("ERR_BUDGET_TIME", f"The {seconds:g} s allowed have passed.")
+
+    def _action(self, request: ActionRequest) -> Terms:
+        name = request.action_type
+        allowed = self._policy.stage(self.stage).actions
+        if self._staged and allowed is not None and name in self._policy.actions.keys() - allowed:
+            self._deny("ERR_ACTION_NOT_IN_STAGE", f"Stage {self.stage!r} does not allow {name}.")
+        if self._proposal.origin == "brain":
+            self._check_repeats(request)
+        before = self._drawn.copy()
+        terms = self._terms(request, bare=self._step.inferred or self._proposal.origin != "brain")
+        alternative = terms.plan.alternative
+        if alternative is None or self._proposal.origin != "brain" or not self._tripped(terms):
+            return terms
+        self._drawn = before
+        return self._terms(alternative.instead_of(request), bare=True)
+
+    def _check_repeats(self, request: ActionRequest) -> None:
+        most = self._policy.budget.repeats
+        if most is not None:
+            key = fingerprint(request.action_type, request.params)
+            if self._loop.repeats.get(key, 0) + self._asked.count(key) >= most:
+                message = f"{request.action_type} has had these params {most} times already."
+                self._deny("ERR_BUDGET_REPEATS", message)
+            self._asked.append(key)
+
+    def _tripped(self, terms: Terms) -> bool:
+        breaker = terms.action.breaker
+        if breaker is None or self._step.inferred:
+            return False
+        failures, last_s = map(self._hearing.tally, breaker_keys(terms.action_type))
+        waited_s = self._hearing.at_ns / SECOND - last_s
+        return failures >= breaker.failures and waited_s < breaker.retry_after_s
+
+    def _terms(self, request: ActionRequest, *, bare: bool) -> Terms:
+        denials, name = self._denials, request.action_type
+        of_intent = self._loop.intent.constraints
+        terms = terms_of(request, self._policy, of_intent, self._deny, bare=bare)
+        if self._denials > denials and not self._policy.shadow:
+            return terms  # rules are written for well-formed actions
+        scope = self._scope(params=terms.params, constraints=terms.constraints)
+        self._apply(self._policy.rules_by_action.get(name, []), scope)
+        for quota in self._policy.quotas_by_action.get(name, ()):
+            self._draw(quota, scope, terms)
+        action = terms.action
+        if action.asks_a_person:
+            ask = Finding(effect="ask", code="ASK_ACTION", rule=name, approvers=action.approvers)
+            self._find(ask, f"A person approves each {name}.")
+        return terms
+
+    def _apply(self, rules: list[Rule], scope: Scope) -> None:
+        for rule in rules:
+            try:
+                fired = scope.holds(rule.condition)
+            except Unevaluable as error:
+                self._cannot_evaluate(rule, error)
+                continue
+            if fired:
+                finding = Finding(
+                    effect="ask" if rule.deny is None else "deny",
+                    code="ASK_RULE" if rule.deny is None else "ERR_RULE_DENIED",
+                    rule=rule.id,
+                    clause=rule.clause,
+                    approvers=rule.approvers,
+                )
+                self._find(finding, rule.message or rule.condition.strip(), shadow=rule.shadow)
+
+    def _draw(self, quota: Quota, scope: Scope, terms: Terms) -> None:
+        try:
+            key = self._quota_key(quota, scope)
+            amount = scope.value(quota.sum) if quota.sum else 0
+            if not (is_number(amount) and 0 <= amount < 1e300):
+                raise Unevaluable("`sum` must give a number of at least 0")
+        except Unevaluable as error:
+            self._cannot_evaluate(quota, error)
+            return
+        for measure, wanted, most in (
+            ("count", 1, quota.max_count),
+            ("sum", amount, quota.max_sum),
+        ):
+            if most is None:
+                continue
+            tally = f"{key}/{measure}"
+            used = self._hearing.tally(tally) + self._drawn.get(tally, 0)
+            if round(used + wanted, 9) > most:
+                code = "ERR_QUOTA_EXCEEDED"
+                finding = Finding(effect="deny", code=code, rule=quota.id, clause=quota.clause)
+                message = quota.message or f"{used:g} of {most:g} is used; this needs {wanted:g}."
+                self._find(finding, message, shadow=quota.shadow)
+            self._drawn[tally] = self._drawn.get(tally, 0) + wanted
+            terms.draws[tally] = float(wanted)
+
+    def _quota_key(self, quota: Quota, scope: Scope) -> str:
+        key = f"quota/{quota.id}"
+        if quota.per:  # the value may be personal, and tallies are facts
+            key += "/" + digest(scope.value(quota.per))[:32]
+        if quota.period:
+            local = from_ns(self._hearing.at_ns).astimezone(zone_named(self._policy.timezone))
+            key += "/" + local.strftime(_PERIODS[quota.period])
+        return key
+
+    def _cannot_evaluate(self, rule: Rule | Quota, error: Unevaluable) -> None:
+        code = "ERR_RULE_UNEVALUABLE"
+        finding = Finding(effect="deny", code=code, rule=rule.id, clause=rule.clause)
+        self._find(finding, f"{rule.id} could not be evaluated: {error}.", shadow=rule.shadow)

@@ -1,0 +1,20 @@
+"""Every limit on what BrainLoop accepts."""
+
+MIB = 1024 * 1024
+
+BODY_BYTES = 64 * MIB  # one HTTP request, or one record of an imported file
+DOCUMENT_BYTES = 1024 * MIB  # an imported file that is one JSON value, and so is read whole
+COMMAND_BYTES = 8 * MIB
+OUTPUT_BYTES = 4 * MIB  # the Harness and `import` cut a larger value, and mark the cut
+NESTING = 64
+BATCH_COMMANDS = 1000
+EVENTS_PER_INTENT = 200_000
+ACTIONS_PER_STEP = 100
+TAGS = 50
+RETRIES = 20
+MEMORY_MB = 1_048_576
+TIMEOUT_S = 7 * 86_400
+POLICY_BYTES = 1 * MIB
+POLICY_NODES = 200_000  # after YAML anchors are expanded
+LIST_ROWS = 10_000
+LAST_NS = 7_258_118_400 * 10**9  # 2200-01-01, well inside what ClickHouse holds

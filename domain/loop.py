@@ -1,0 +1,196 @@
+"""The Loop's state. It is immutable, and what grows with an intent is shared between versions."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Literal, TypeVar
+
+from msgspec import Struct
+from rpds import HashTrieMap, HashTrieSet, List
+
+from brainloop.domain.commands import ActionRequest, Intent, StepDecision, TacticalRequest, Verdict
+from brainloop.domain.conditions import to_cel
+from brainloop.domain.contracts import Contract
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.events import (
+    Origin,
+    Outcome,
+    RollbackStarted,
+    Ruling,
+    Tier,
+    TurnLinked,
+    Undoing,
+)
+from brainloop.domain.lifecycle import WAITING_FOR_PEOPLE, Ending, State
+from brainloop.domain.values import MILLISECOND, Json, to_ns
+
+T = TypeVar("T")
+
+
+class Stamp(Struct, frozen=True):
+    at_ns: int
+    actor: str
+
+
+class Result(Struct, frozen=True, dict=True):
+    version: int
+    output: Json
+
+    @cached_property
+    def for_conditions(self) -> Json:
+        return to_cel(self.output)
+
+
+Results = dict[str, "List[Result]"]  # by action type, newest first
+
+
+def newest(items: List[T]) -> T:
+    return next(iter(items))
+
+
+class Proposal(Struct, frozen=True, kw_only=True):
+    decision: StepDecision
+    proposers: tuple[str, ...]
+    origin: Origin = "brain"
+    replaces: str | None = None
+    granted: frozenset[str] = frozenset()  # keys of the findings that people have approved
+    held_ns: int | None = None
+
+
+class Hold(Struct, frozen=True):
+    proposal: Proposal
+    ruling: Ruling
+
+
+class OpenAction(Struct, frozen=True, kw_only=True):
+    contract: Contract
+    request: ActionRequest
+    policy: str
+    proposal: Proposal
+    # issued: nobody has it yet. replaced: its alternative is being ruled on. escalated: it waits
+    # for a person. dropped: nobody waits for it, but its effect is unknown and can be reported.
+    phase: Literal["issued", "claimed", "replaced", "escalated", "dropped"]
+    due_ns: int | None
+    draws: dict[str, float] = {}
+    progressed: bool = False
+    effect_unknown: bool = False  # some attempt may have had an effect
+    outcome: Outcome | None = None  # of the last attempt that went wrong
+    code: str | None = None
+    message: str | None = None
+    failed_type: str | None = None
+    failed_ns: int | None = None
+    tier: Tier | None = None
+
+    @property
+    def in_flight(self) -> bool:
+        return self.phase == "claimed" or self.phase == "issued"
+
+    def refunds(self) -> dict[str, float]:
+        return {key: -amount for key, amount in self.draws.items()}
+
+
+class OpenTactic(Struct, frozen=True):
+    request: TacticalRequest
+    asked_ns: int
+
+    @property
+    def due_ns(self) -> int:
+        return self.asked_ns + self.request.timeout_ms * MILLISECOND
+
+
+class Loop(Struct, frozen=True, kw_only=True):
+    intent: Intent
+    opened_ns: int
+    version: int = 1
+    state: State = "running"
+    state_ns: int
+    people_ns: int = 0
+    stage: str | None = None
+    paused: bool = False
+    rollback: RollbackStarted | None = None
+    ending: Ending | None = None
+    cause: str | None = None
+    previous_turn: TurnLinked | None = None
+    verdict: Verdict | None = None
+
+    proposal: Proposal | None = None  # between a proposal and its ruling
+    reported: Json = None  # between a report and its settlement
+    rejection: Ruling | None = None
+    holds: dict[str, Hold] = {}
+    actions: dict[str, OpenAction] = {}
+    questions: dict[str, str] = {}
+    tactics: dict[str, OpenTactic] = {}
+
+    step_count: int = 0
+    cost_usd: float = 0.0
+    results: Results = {}
+    inputs: tuple[Json, ...] = ()
+    undos: List[Undoing] = List()  # newest first
+    not_undone: tuple[str, ...] = ()
+    commands: HashTrieMap[str, int] = HashTrieMap()  # the version that recorded each id
+    steps: HashTrieMap[str, int] = HashTrieMap()  # of each approved step, what is yet to succeed
+    repeats: HashTrieMap[str, int] = HashTrieMap()
+    action_ids: HashTrieSet[str] = HashTrieSet()
+
+    @property
+    def agent(self) -> str:
+        return self.intent.agent or ""
+
+    @property
+    def deadline_ns(self) -> int | None:
+        if self.intent.deadline is None or self.rollback or self.intent.observed:
+            return None
+        return to_ns(self.intent.deadline)
+
+    @property
+    def due_ns(self) -> int | None:
+        """When the next timer fires."""
+        if self.ending:
+            return None
+        times = [action.due_ns for action in self.actions.values()]
+        if self.holds or self.tactics or self.intent.deadline:
+            times += [hold.ruling.expires_ns for hold in self.holds.values()]
+            times += [tactic.due_ns for tactic in self.tactics.values()]
+            times.append(self.deadline_ns)
+        return min([time for time in times if time is not None], default=None)
+
+    def results_until(self, version: int) -> Results:
+        until = {}
+        for name, results in self.results.items():
+            while results and newest(results).version > version:
+                results = results.drop_first()
+            until[name] = results
+        return until
+
+    def open_action(self, action_id: str) -> OpenAction:
+        if action_id in self.actions:
+            return self.actions[action_id]
+        if action_id in self.action_ids:
+            raise BrainLoopError("ERR_ACTION_CLOSED", f"Action {action_id} is settled already.")
+        raise BrainLoopError("ERR_NOT_FOUND", f"No action {action_id!r} was approved here.")
+
+    def working_ns(self, at_ns: int) -> int:
+        """Time since opening, net of waiting for people."""
+        until = self.state_ns if self.state in WAITING_FOR_PEOPLE else at_ns
+        return until - self.opened_ns - self.people_ns
+
+
+def state_of(loop: Loop) -> State:
+    """The state follows from what is open; the wait that most needs attention is shown."""
+    if loop.ending:
+        return loop.ending
+    if loop.paused:
+        return "paused"
+    executing: State | None = None
+    for action in loop.actions.values():
+        if action.phase == "escalated":
+            return "waiting_human"
+        if action.phase != "dropped" and executing != "retrying":
+            executing = "retrying" if action.tier else "waiting_external"
+    if loop.holds:
+        return "waiting_human"
+    if loop.rollback:
+        return "rolling_back"
+    if loop.questions:
+        return "needs_input"
+    return executing or "running"

@@ -1,0 +1,136 @@
+"""Requests that are not commands to one Loop."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw
+
+from brainloop.domain import limits
+from brainloop.domain.commands import Source
+from brainloop.domain.lifecycle import State
+from brainloop.domain.values import (
+    Count,
+    Event,
+    Id,
+    Label,
+    Moment,
+    Name,
+    Value,
+    check_moments,
+)
+
+Role = Literal["agent", "approver", "viewer", "admin"]
+
+
+class Nothing(Value, frozen=True, kw_only=True):
+    pass
+
+
+class Item(Value, frozen=True, kw_only=True):
+    """One command of a batch. `type` names it, and `body` is what its own route takes."""
+
+    type: str
+    body: Raw
+    intent_id: Id | None = None
+    conversation: Id | None = None  # a verdict can name this in place of an intent
+    view_since: Count | None = None  # also answer with the intent, and its results since then
+
+
+class Batch(Value, frozen=True, kw_only=True):
+    commands: Annotated[list[Item], Meta(max_length=limits.BATCH_COMMANDS)]
+
+
+class Halt(Event, frozen=True, kw_only=True):
+    """Stops an agent, or one of its actions, until lifted."""
+
+    type = "halt.set"
+    content = ("reason",)
+
+    id: Id
+    agent: Name
+    action: Name | None = None
+    lift: bool = False
+    reason: str = ""
+
+
+class Outage(Event, frozen=True, kw_only=True):
+    """Declared downtime, of one agent or of all."""
+
+    type = "outage.declared"
+    content = ("reason",)
+
+    id: Id
+    start: Moment
+    end: Moment
+    agent: Name | None = None
+    reason: str = ""
+
+    def __post_init__(self) -> None:
+        check_moments(start=self.start, end=self.end)
+        if self.end <= self.start:
+            raise ValueError(f"It must end after it starts ({self.start}), not at {self.end}")
+
+
+class PolicyText(Value, frozen=True, kw_only=True):
+    text: str
+    file: Label = "policy"  # for error messages
+
+
+class PolicyRollback(Value, frozen=True, kw_only=True):
+    name: Name | None = None  # the policy that was applied last, unless given
+    version: Name | None = None  # refused unless this is the one to go, which makes a retry safe
+
+
+class KeyRequest(Value, frozen=True, kw_only=True):
+    name: Name
+    role: Role
+
+
+class KeyRevocation(Value, frozen=True, kw_only=True):
+    name: Name
+
+
+class ViewQuery(Value, frozen=True, kw_only=True):
+    at: Annotated[int, Meta(ge=1, le=10**12)] | None = None  # the intent as of this version
+    since: Count = 0  # leave out results up to this version
+
+
+class EventsQuery(Value, frozen=True, kw_only=True):
+    after: Count = 0
+    limit: Annotated[int, Meta(ge=1, le=limits.LIST_ROWS)] = limits.LIST_ROWS
+
+
+class Filter(Value, frozen=True, kw_only=True):
+    """Picks intents. Time is an intent's start; `until` is exclusive."""
+
+    since: Moment | None = None
+    until: Moment | None = None
+    agent: Name | None = None
+    action: Name | None = None
+    model: Name | None = None
+    policy: Name | None = None
+    conversation: Name | None = None
+    tag: tuple[Annotated[str, Meta(pattern="^[^=]+=")], ...] = ()  # each as key=value
+    verdict_source: Source | None = None
+    fresh: bool = True  # wait until the projection holds all that is acknowledged
+
+    def __post_init__(self) -> None:
+        check_moments(since=self.since, until=self.until)
+
+
+class KpiQuery(Filter, frozen=True, kw_only=True):
+    by: Name | None = None
+    tz: Name = "UTC"
+
+
+class ListQuery(Filter, frozen=True, kw_only=True):
+    state: State | None = None
+    verdict: Literal["right", "wrong", "none"] | None = None
+    false_success: bool = False
+    search: Label | None = None
+    limit: Annotated[int, Meta(ge=1, le=limits.LIST_ROWS)] = 50
+    offset: Count = 0
+
+
+class ReplayRequest(Value, frozen=True, kw_only=True):
+    intent_id: Id | None = None  # every intent, unless given
+    policy: PolicyText | None = None  # rule under this, in place of the recorded versions

@@ -1,0 +1,179 @@
+"""Approves, rejects or holds the proposal that is before the Loop."""
+
+from collections.abc import Iterator
+from hashlib import blake2b
+
+from msgspec.structs import replace
+
+from brainloop.domain.commands import ActionRequest, Span, StepDecision
+from brainloop.domain.contracts import Contract
+from brainloop.domain.events import SEMANTICS, Finding, Ruling
+from brainloop.domain.hearing import Hearing
+from brainloop.domain.judgement import Judgement, handed_back
+from brainloop.domain.loop import Hold, Loop, Proposal
+from brainloop.domain.policy import NO_POLICY, Policy
+from brainloop.domain.terms import Terms, carries_credential
+from brainloop.domain.values import SECOND
+
+Objection = tuple[Finding, str]
+
+
+def rule(hearing: Hearing) -> Ruling:
+    """Records the ruling, and returns it."""
+    context, proposal = hearing.context, hearing.loop.proposal
+    if proposal is None:
+        raise RuntimeError("There is no proposal to rule on")
+    policy = context.policy.policy if context.policy else NO_POLICY
+    judged = Judgement(hearing, proposal, policy)
+    trial = Judgement(hearing, proposal, context.trial.policy) if context.trial else None
+    found = [*_unconditional(hearing, proposal, judged.terms), *judged.findings]
+    objections = [it for it in found if it[0].effect == "deny"] or [
+        it for it in found if it[0].key not in proposal.granted
+    ]
+    shadow = judged.shadow + trial.shadow if trial else judged.shadow
+    ruling = _ruling(hearing, proposal, objections, shadow)
+    expires_ns = hearing.at_ns + int(policy.approval_expires_s * SECOND)
+    if not objections:
+        ruling = _with_contracts(hearing, proposal, ruling, judged, trial)
+        if ruling.contracts and (proposal.held_ns or proposal.origin == "undo"):
+            ruling = replace(ruling, expires_ns=expires_ns)
+    elif ruling.ruling == "held" or proposal.origin == "undo":  # a blocked undo goes to a person
+        asks = tuple(dict.fromkeys(finding for finding, _ in objections))
+        ruling = replace(ruling, ruling="held", asks=asks, expires_ns=expires_ns)
+    if seen := hearing.take_seen():
+        ruling = replace(ruling, seen=seen)
+    hearing.record(ruling)
+    return ruling
+
+
+def refuse(hearing: Hearing, hold: Hold, code: str, message: str) -> None:
+    """Ends a hold without judging it again."""
+    finding = Finding(effect="deny", code=code, rule=hold.ruling.rule, clause=hold.ruling.clause)
+    hearing.record(_ruling(hearing, hold.proposal, [(finding, message)], []))
+
+
+def rule_in_hindsight(hearing: Hearing, span: Span, policy: Policy) -> Ruling | None:
+    """What `policy` would have had against a tool call that already happened."""
+    params = span.params if isinstance(span.params, dict) else {}
+    request = ActionRequest(action_type=span.name or "", params=params)
+    decision = StepDecision(id=span.id, kind="act", actions=(request,), inferred=True)
+    proposal = Proposal(decision=decision, proposers=())
+    judged = Judgement(hearing, proposal, policy)
+    objections = sorted(judged.findings, key=lambda it: it[0].effect != "deny")
+    return _ruling(hearing, proposal, objections, judged.shadow) if objections else None
+
+
+def _ruling(
+    hearing: Hearing, proposal: Proposal, objections: list[Objection], shadow: list[Finding]
+) -> Ruling:
+    context, decision = hearing.context, proposal.decision
+    ruling = Ruling(
+        ruling="approved",
+        step=decision.id,
+        kind=decision.kind,
+        actions=tuple([action.action_type for action in decision.actions]),
+        shadow=tuple(dict.fromkeys(shadow)),
+        waited_ns=proposal.held_ns and hearing.at_ns - proposal.held_ns,
+        policy=context.policy.version if context.policy else None,
+        trial=context.trial.version if context.trial else None,
+        semantics=SEMANTICS,
+    )
+    if not objections:
+        return ruling
+    first, message = objections[0]
+    return replace(
+        ruling,
+        ruling="rejected" if first.effect == "deny" else "held",
+        code=first.code,
+        rule=first.rule,
+        clause=first.clause,
+        message=message,
+    )
+
+
+def _unconditional(hearing: Hearing, proposal: Proposal, terms: list[Terms]) -> Iterator[Objection]:
+    """What no policy, in shadow or not, can switch off."""
+    for code, message in _obstacles(hearing, proposal, terms):
+        yield Finding(effect="deny", code=code), message
+    decision = proposal.decision
+    if decision.kind == "ask_human":
+        yield Finding(effect="ask", code="ASK_BRAIN"), decision.reason
+    elif decision.needs_confirmation:
+        yield Finding(effect="ask", code="ASK_BRAIN"), "A person must confirm this step."
+
+
+def _obstacles(
+    hearing: Hearing, proposal: Proposal, terms: list[Terms]
+) -> Iterator[tuple[str, str]]:
+    loop, decision = hearing.loop, proposal.decision
+    if hearing.halted():
+        yield "ERR_HALTED", f"Agent {loop.agent} is halted."
+    if hearing.context.policy is None:
+        yield "ERR_POLICY_MISSING", f"No policy governs agent {loop.agent}: apply one."
+    if loop.paused:
+        yield "ERR_PAUSED", "The intent is paused."
+    if loop.rollback and proposal.origin == "brain":
+        yield "ERR_ROLLING_BACK", "The intent is being rolled back."
+    if (decision.kind == "act") != bool(decision.actions):
+        yield "ERR_STEP_MALFORMED", "A step has actions if its kind is `act`, and only then."
+    if not (decision.reason.strip() or decision.inferred or proposal.origin != "brain"):
+        yield "ERR_STEP_MALFORMED", "A step needs a `reason`."
+    if decision.kind == "finish" and (waiting := _still_open(loop)):
+        yield "ERR_STEPS_OPEN", f"Step {waiting} is still open."
+    for it in terms:
+        if hearing.halted(it.action_type):
+            yield "ERR_HALTED", f"Action {it.action_type} is halted."
+        if carries_credential(it):
+            message = "holds a credential, which is masked. Let the action fetch it itself."
+            yield "ERR_CREDENTIAL_IN_PARAMS", f"The input of {it.action_type} {message}"
+        if proposal.origin == "brain" and _awaits_person(loop, it.action_type):
+            yield "ERR_ACTION_UNRESOLVED", f"An earlier {it.action_type} waits for a person."
+
+
+def _still_open(loop: Loop) -> str | None:
+    steps = [it.contract.step for it in loop.actions.values() if it.phase != "dropped"]
+    return next(iter([*steps, *loop.holds, *loop.questions]), None)
+
+
+def _awaits_person(loop: Loop, action_type: str) -> bool:
+    return any(
+        it.phase == "escalated" and it.contract.action_type == action_type
+        for it in loop.actions.values()
+    )
+
+
+def _with_contracts(
+    hearing: Hearing, proposal: Proposal, ruling: Ruling, judged: Judgement, trial: Judgement | None
+) -> Ruling:
+    loop = hearing.loop
+    step = loop.actions[proposal.replaces].contract.step if proposal.replaces else ruling.step
+    contracts, draws = [], {}
+    tallies = hearing.add(handed_back(loop, proposal)) if proposal.replaces else {}
+    for n, terms in enumerate(judged.terms):
+        # Unique beyond this store, so that it can serve as an idempotency key.
+        name = f"{loop.opened_ns}/{loop.intent.id}/{ruling.step}/{n}"
+        contract = Contract(
+            action_id=blake2b(name.encode(), digest_size=12).hexdigest(),
+            intent_id=loop.intent.id,
+            action_type=terms.action_type,
+            params=terms.params,
+            constraints=terms.constraints,
+            fallback_plan=terms.plan,
+            step=step,
+            attempt=1,
+            effect=terms.action.effect,
+            level=terms.action.level,
+        )
+        contracts.append(contract)
+        if drawn := trial.terms[n].draws | terms.draws if trial else terms.draws:
+            draws[contract.action_id] = drawn
+            tallies |= hearing.add(drawn)
+    return replace(
+        ruling,
+        stage=judged.stage,
+        actions=tuple([contract.action_type for contract in contracts]),
+        contracts=tuple(contracts),
+        aliases={name: it for terms in judged.terms for name, it in terms.aliases.items()},
+        draws=draws,
+        tallies=tallies,
+    )

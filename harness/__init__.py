@@ -1,0 +1,1 @@
+"""Executes approved contracts, and reports exactly what happened."""

@@ -1,0 +1,1 @@
+"""The write side: commands in, and readers for the files that users bring."""

@@ -1,0 +1,89 @@
+-- Nothing is summed on insert, so an event that arrives twice changes no figure.
+
+CREATE TABLE events (
+    batch UInt64 CODEC(Delta, ZSTD),
+    project LowCardinality(String),
+    stream String CODEC(ZSTD),
+    version UInt32 CODEC(Delta, ZSTD),
+    type LowCardinality(String),
+    at_ns Int64 CODEC(Delta, ZSTD),
+    opened_ns Int64 CODEC(Delta, ZSTD),
+    state LowCardinality(String),
+    facts Tuple(
+        id String, agent String, observed Bool, critical Bool, conversation String,
+        requested_at String, deadline String, tags Map(String, String),
+        kind String, model String, input_tokens Nullable(UInt64), output_tokens Nullable(UInt64),
+        cost_usd Nullable(Float64),
+        ruling String, code String, rule String, policy String, actions Array(String),
+        shadow Array(Tuple(code String, rule String)), waited_ns Nullable(Int64),
+        action_id String, action_type String, outcome String, next String, status String,
+        checked Bool, first_failure Bool, replaces String, recovers String, recovered_by String,
+        recovery_ns Int64, duration_ns Nullable(Int64), input_hash String, output_hash String,
+        resource_usage Tuple(
+            cpu_ms Nullable(Float64), peak_memory_mb Nullable(Float64),
+            network_bytes Nullable(UInt64)
+        ),
+        name String, start_ns Nullable(Int64), end_ns Nullable(Int64), asked_ns Nullable(Int64),
+        failed Bool, unanswered Bool, error_code String,
+        verdict String, source String, cause String, start String, end String
+    ) CODEC(ZSTD),
+    content String CODEC(ZSTD),
+    goal String MATERIALIZED
+        if(type = 'intent.opened', leftUTF8(simpleJSONExtractString(content, 'goal'), 500), ''),
+    INDEX by_batch batch TYPE minmax GRANULARITY 1
+)
+ENGINE = ReplacingMergeTree
+ORDER BY (project, opened_ns, stream, version)
+SETTINGS index_granularity = 2048, fsync_after_insert = 1, fsync_part_directory = 1;
+
+-- One row for each intent. The row made from the most events wins.
+CREATE TABLE intents (
+    project LowCardinality(String),
+    opened_ns Int64,
+    id String,
+    events UInt32,
+    agent LowCardinality(String),
+    goal String,
+    observed Bool,
+    conversation String,
+    tags Map(String, String),
+    state LowCardinality(String),
+    started_ns Int64,
+    latency_s Nullable(Float64),
+    brain_s Nullable(Float64),
+    harness_s Nullable(Float64),
+    people_s Nullable(Float64),
+    missed_deadline Bool,
+    verdict LowCardinality(String),
+    verdict_source LowCardinality(String),
+    review LowCardinality(String),
+    policies Array(LowCardinality(String)),
+    actions Array(LowCardinality(String)),
+    attempts Array(Tuple(
+        action LowCardinality(String), status LowCardinality(String), code LowCardinality(String),
+        first_failure Bool, fault Bool, checked Bool, contradicted Bool,
+        seconds Nullable(Float64), cpu_ms Nullable(Float64), peak_memory_mb Nullable(Float64),
+        network_bytes Nullable(UInt64), input UInt64, output UInt64
+    )),
+    recoveries Array(Tuple(action LowCardinality(String), tier LowCardinality(String), seconds Float64)),
+    rulings Array(Tuple(
+        actions Array(String), ruling LowCardinality(String), kind LowCardinality(String),
+        code String, rule String, shadow Array(String), waited_s Nullable(Float64)
+    )),
+    calls Array(Tuple(
+        model LowCardinality(String), input_tokens Nullable(UInt64), output_tokens Nullable(UInt64),
+        cost_usd Nullable(Float64)
+    )),
+    replies_s Array(Float64),
+    tactics_s Array(Float64),
+    stalls Array(Tuple(start_ns Int64, end_ns Nullable(Int64))),
+    INDEX by_start started_ns TYPE minmax GRANULARITY 1
+)
+ENGINE = ReplacingMergeTree(events)
+ORDER BY (project, opened_ns, id)
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
+
+-- Written last. `last_event` and `schema` tell whether the rows still belong to this log and code.
+CREATE TABLE checkpoints (position UInt64, last_event String, schema String)
+ENGINE = ReplacingMergeTree(position)
+ORDER BY tuple()

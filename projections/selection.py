@@ -1,0 +1,97 @@
+"""Filters and groups as SQL. Users' text travels only as query parameters."""
+
+from msgspec.structs import asdict
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.requests import Filter
+from brainloop.domain.values import Object, to_ns
+from brainloop.projections.periods import PERIODS
+
+_TOUCHED = (
+    "arrayDistinct(arrayConcat(CAST(actions AS Array(String)), arrayFlatten(rulings.actions)))"
+)
+_CONDITIONS = {
+    "agent": "agent = {agent:String}",
+    "action": f"has({_TOUCHED}, {{action:String}})",
+    "model": "has(calls.model, {model:String})",
+    "policy": "arrayExists(p -> {policy:String} IN (p, splitByChar('@', p)[1]), policies)",
+    "conversation": "conversation = {conversation:String}",
+    "verdict_source": "verdict_source = {verdict_source:String}",
+}
+# An intent counts once in each group that it belongs to, and in '' if there is none.
+_GROUPS = {
+    "agent": "[agent]",
+    "action": _TOUCHED,
+    "model": "arrayDistinct(calls.model)",
+    "policy": "policies",
+    "state": "[state]",
+    "conversation": "[conversation]",
+    "verdict_source": "[verdict_source]",
+    "tag": "arrayMap((k, v) -> concat(k, '=', v), mapKeys(tags), mapValues(tags))",
+}
+_ARRAYS = {
+    "action": {
+        "actions": "x = {}",
+        "attempts": "x.action = {}",
+        "recoveries": "x.action = {}",
+        "rulings": "has(x.actions, {})",
+    },
+    "model": {"calls": "x.model = {}"},
+}
+
+
+class Selection:
+    def __init__(self, project: str, picked: Filter, by: str | None = None, tz: str = "UTC"):
+        given = {name: value for name, value in asdict(picked).items() if value is not None}
+        self.parameters: Object = {"project": project, "tz": tz}
+        self._by, self._picked = by, picked
+        self.conditions = ["project = {project:String}"]
+        for name, sql in _CONDITIONS.items():
+            if name in given:
+                self.where(sql, **{name: given[name]})
+        for n, (key, _, value) in enumerate(tag.partition("=") for tag in picked.tag):
+            sql = f"mapContains(tags, {{k{n}:String}}) AND tags[{{k{n}:String}}] = {{v{n}:String}}"
+            self.where(sql, **{f"k{n}": key, f"v{n}": value})
+        self.since_ns = to_ns(picked.since) if picked.since else 0
+        self.until_ns = to_ns(picked.until) if picked.until else 2**63 - 1
+        self._groups = self._groups_sql()
+
+    def where(self, sql: str, **parameters: object) -> None:
+        self.conditions.append(sql)
+        self.parameters |= parameters
+
+    def sql(self, *, at_any_time: bool = False) -> str:
+        """The selected intents, each with its `grp` and its arrays cut down as `its_…`."""
+        in_time = f"started_ns >= {self.since_ns} AND started_ns < {self.until_ns}"
+        conditions = self.conditions if at_any_time else [*self.conditions, in_time]
+        arrays = ", ".join(
+            f"{self._cut_down(dimension, array, keep)} AS its_{array}"
+            for dimension, arrays in _ARRAYS.items()
+            for array, keep in arrays.items()
+        )
+        joined = f"LEFT ARRAY JOIN {self._groups} AS grp" if self._by else ""
+        return f"""(
+            SELECT *, {"grp" if self._by else "'' AS grp"}, {arrays}
+            FROM intents FINAL {joined} WHERE {" AND ".join(f"({it})" for it in conditions)}
+        )"""
+
+    def _cut_down(self, dimension: str, array: str, keep: str) -> str:
+        wanted = [f"{{{dimension}:String}}"] if getattr(self._picked, dimension) else []
+        wanted += ["grp"] if self._by == dimension else []
+        test = " AND ".join(keep.format(value) for value in wanted)
+        return f"arrayFilter(x -> {test}, {array})" if wanted else array
+
+    def _groups_sql(self) -> str:
+        by = self._by
+        if by is None or by in _GROUPS:
+            return _GROUPS.get(by or "", "")
+        if by in PERIODS:
+            moment = "toDateTime(intDiv(started_ns, 1000000000), {tz:String})"
+            return (
+                f"[toInt64({PERIODS[by].format(moment=moment, zone='{tz:String}')}) * 1000000000]"
+            )
+        if by.startswith("tag:"):
+            self.parameters["by_tag"] = by.removeprefix("tag:")
+            return "[tags[{by_tag:String}]]"
+        known = ", ".join([*_GROUPS, "tag:KEY", *PERIODS])
+        raise BrainLoopError("ERR_INVALID", f"Cannot group by {by!r}. Use one of: {known}.")

@@ -1,0 +1,1 @@
+"""Reproduces intents from their events: no model is called, and nothing is executed or written."""

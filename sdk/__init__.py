@@ -1,0 +1,1 @@
+"""The client, and the loop that runs an agent through it."""

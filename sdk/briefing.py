@@ -1,0 +1,78 @@
+"""What a Brain is shown, and short ways to write its answer."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from brainloop.domain.commands import ActionRequest, StepDecision, StepKind
+from brainloop.domain.values import Json, Object
+from brainloop.domain.views import Allowed, IntentView, Rejection
+
+
+@dataclass(frozen=True)
+class Briefing:
+    intent: IntentView
+    results: dict[str, list[Json]]  # for each action, its successful outputs, oldest first
+    environment: Object
+
+    @property
+    def goal(self) -> str:
+        return self.intent.goal
+
+    @property
+    def stage(self) -> str | None:
+        return self.intent.stage
+
+    @property
+    def constraints(self) -> Object:
+        return self.intent.constraints
+
+    @property
+    def actions(self) -> dict[str, Allowed]:
+        return self.intent.actions
+
+    @property
+    def inputs(self) -> tuple[Json, ...]:
+        return self.intent.inputs
+
+    @property
+    def rejection(self) -> Rejection | None:
+        """Why the last proposal came to nothing, if it did."""
+        return self.intent.rejection
+
+    def act(
+        self,
+        action: str,
+        params: Object | None = None,
+        *,
+        reason: str,
+        constraints: Object | None = None,
+        fallback_plan: Json = None,
+        **fields: Any,
+    ) -> StepDecision:
+        """`fields` are those of StepDecision, such as `next_stage`, `evidence` and `risk`."""
+        request = ActionRequest(
+            action_type=action,
+            params=params or {},
+            constraints=constraints or {},
+            fallback_plan=fallback_plan,
+        )
+        return self.step("act", reason=reason, actions=(request,), **fields)
+
+    def finish(self, *, reason: str, **fields: Any) -> StepDecision:
+        return self.step("finish", reason=reason, **fields)
+
+    def give_up(self, *, reason: str, **fields: Any) -> StepDecision:
+        return self.step("give_up", reason=reason, **fields)
+
+    def ask_human(self, question: str, **fields: Any) -> StepDecision:
+        return self.step("ask_human", reason=question, **fields)
+
+    def ask_input(self, question: str, **fields: Any) -> StepDecision:
+        return self.step("ask_input", reason=question, **fields)
+
+    def step(self, kind: StepKind, **fields: Any) -> StepDecision:
+        return StepDecision(kind=kind, **{"stage": self.stage, **fields})
+
+
+Brain = Callable[[Briefing], StepDecision]

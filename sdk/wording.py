@@ -1,0 +1,170 @@
+"""Figures and events in words, the same in the terminal and on the pages."""
+
+import json
+from typing import Literal
+
+from msgspec import Struct
+
+from brainloop.domain.values import Json, Object
+from brainloop.domain.views import Unit
+
+Lane = Literal["Brain", "Loop", "Harness", "People"]
+Tone = Literal["good", "bad", "wait", "plain"]
+
+UNKNOWN = "–"
+STATE_TONES: dict[str, Tone] = {
+    "completed": "good",
+    "failed": "bad",
+    **dict.fromkeys(("waiting_human", "needs_input", "paused", "rolling_back"), "wait"),
+}
+_TONES: dict[str, Tone] = {
+    **dict.fromkeys(("approved", "succeeded", "reconciled", "right"), "good"),
+    **dict.fromkeys(("rejected", "failed", "false_success", "unknown", "wrong"), "bad"),
+    "held": "wait",
+}
+_NEXT = {
+    "retry": "it is tried again",
+    "alternative": "its alternative is next",
+    "person": "a person decides",
+    "brain": "back to the Brain",
+}
+
+
+class Line(Struct):
+    lane: Lane
+    title: str
+    detail: str = ""
+    tone: Tone = "plain"
+
+
+def figure(value: Json, unit: Unit) -> str:
+    """Unknown is a dash, never a zero."""
+    if value is None or value in ([], {}):
+        return UNKNOWN
+    if unit == "rates":
+        return ", ".join(f"{rate:.3f}" for rate in value)
+    if unit == "counts":
+        return ", ".join(
+            f"{name} {n:,}" for name, n in sorted(value.items(), key=lambda it: -it[1])
+        )
+    if unit == "rate":
+        return f"{value:.2%}" if 0 < value < 0.01 or 0.99 < value < 1 else f"{value:.1%}"
+    if unit == "usd":
+        return f"${value:,.2f}" if value >= 1 else f"${value:.4f}"
+    return duration(value) if unit == "seconds" else f"{value:,.0f}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.1f} ms" if 0 < seconds < 0.01 else f"{seconds * 1000:.0f} ms"
+    if seconds < 600:
+        return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
+    return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
+
+
+def freshness(kpis: Object) -> str:
+    behind = f", less the last {kpis['lag_events']:,} events" if kpis["lag_events"] else ""
+    return f"As of {kpis['as_of'][:19].replace('T', ' ')} UTC{behind}."
+
+
+def compact(value: Json) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def call(action: Object) -> str:
+    return f"{action['action_type']} {compact(action.get('params', {}))}"
+
+
+def offsets_ns(events: list[Object]) -> list[int | None]:
+    """How long after the intent's start each event happened. Observed ones may not say."""
+    if not events[0]["facts"].get("observed"):
+        return [event["at_ns"] - event["opened_ns"] for event in events]
+    facts = [event["facts"] for event in events]
+    start_ns = min((it["start_ns"] for it in facts if "start_ns" in it), default=None)
+    return [it["end_ns"] - start_ns if start_ns and "end_ns" in it else None for it in facts]
+
+
+def line(event: Object) -> Line:
+    it, actor = event.get("facts", {}) | event.get("content", {}), event["actor"]
+    reason = it.get("reason", "")
+    match event["type"]:
+        case "intent.opened":
+            return Line("People", f"opened for {it['agent']}", it.get("goal", ""))
+        case "step.proposed":
+            what = "; ".join(map(call, it.get("actions", ()))) or it["kind"].replace("_", " ")
+            return Line("Brain", f"proposes {what}", reason)
+        case "step.derived":
+            return Line("Loop", f"{it['origin']}: {'; '.join(map(call, it.get('actions', ())))}")
+        case "step.ruled":
+            return _ruling(it)
+        case "action.reported":
+            said = it.get("message") or (compact(it["output"]) if "output" in it else "")
+            return Line("Harness", _joined("reports " + it["status"], it.get("error_code")), said)
+        case "action.settled":
+            title = f"{it['action_type']}: {it['outcome'].replace('_', ' ')}"
+            title = _joined(title, it.get("code"), _NEXT.get(it.get("next")))
+            return Line("Loop", title, it.get("message", ""), _TONES.get(it["outcome"], "plain"))
+        case "action.claimed":
+            return Line("Harness", "takes the contract")
+        case "tactic.requested":
+            return Line("Harness", f"asks: {it.get('question')}", " / ".join(it.get("options", ())))
+        case "tactic.answered":
+            return Line("Brain", f"picks {it.get('choice')}", reason)
+        case "tactic.settled":
+            return Line("Loop", _joined(f"choice: {it.get('choice', 'none')}", it.get("code")))
+        case "approval.given":
+            verb = "amends" if "params" in it else "approves" if it["approve"] else "denies"
+            return Line("People", f"{actor} {verb}", reason)
+        case "action.reconciled":
+            effect = "had its effect" if it["happened"] else "had no effect"
+            return Line("People", f"{actor} finds that the action {effect}", reason)
+        case "input.supplied":
+            return Line("People", f"{actor} supplies input", compact(it.get("value")))
+        case "control.used":
+            return Line("People", f"{actor}: {it['do'].replace('_', ' ')}", reason)
+        case "verdict.given":
+            title = f"verdict{' on an action' * ('action_id' in it)}: {it['verdict']}"
+            by = actor if it.get("source", "person") == "person" else f"a {it['source']}"
+            return Line("People", f"{title}, by {by}", reason, _TONES[it["verdict"]])
+        case "span.observed":
+            return _span(it)
+        case "rollback.started":
+            return Line("Loop", f"rolls back after {it['cause']}", tone="wait")
+        case "intent.ended":
+            left = it.get("not_undone") and f"Still owed: {', '.join(it['not_undone'])}"
+            tone = STATE_TONES.get(it["ending"], "plain")
+            return Line("Loop", _joined(it["ending"], it["cause"]), left or "", tone)
+        case "turn.linked":
+            return Line("Loop", f"continues {it['intent_id']}")
+    return Line("Loop", event["type"].replace(".", " "))
+
+
+def _joined(*parts: str | None) -> str:
+    return " · ".join(filter(None, parts))
+
+
+def _ruling(it: Object) -> Line:
+    shadow = [f"would {at['effect']}: {at.get('rule', at['code'])}" for at in it.get("shadow", ())]
+    ground = it.get("rule") or it.get("code")
+    title = _joined(it["ruling"], ground, it.get("clause"), it.get("policy"), *shadow)
+    return Line("Loop", title, it.get("message", ""), _TONES[it["ruling"]])
+
+
+def _span(it: Object) -> Line:
+    text, output = it.get("text", ""), compact(it.get("output", ""))
+    named = it.get("name") and call({"action_type": it["name"], "params": it.get("params", {})})
+    tone: Tone = "bad" if it.get("failed") else "plain"
+    match it["kind"]:
+        case "tool":
+            return Line(
+                "Harness", named or "tool", "No result." if it.get("unanswered") else output, tone
+            )
+        case "model":
+            return Line("Brain", "says" if text else "calls a tool", text)
+        case "person":
+            return Line("People", "says", text)
+        case "run":
+            return Line(
+                "Loop", "the run was cut off" if it.get("failed") else "the run ends", "", tone
+            )
+    return Line("People", named or "context", text or output, tone)

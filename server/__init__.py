@@ -1,0 +1,1 @@
+"""Wires the parts together: the operations, the HTTP API, keys and background work."""

@@ -1,0 +1,172 @@
+"""The HTTP API."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+import anyio.to_process
+import anyio.to_thread
+import msgspec
+from fastapi import FastAPI, Request, Response
+from msgspec import Raw
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from brainloop.domain.commands import Verdict
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.limits import BODY_BYTES
+from brainloop.domain.requests import Item
+from brainloop.domain.views import Answer, Caller, Problem, Reply
+from brainloop.ingest.admit import invalid
+from brainloop.sdk import operations
+from brainloop.sdk.operations import CommandType, Operation
+from brainloop.server import openapi
+from brainloop.server.batches import job_for, replies_from
+from brainloop.server.keys import authenticate, authorize
+from brainloop.server.problems import problem_of
+from brainloop.server.service import Service, replay_folder
+from brainloop.store.committer import Job
+
+Handler = Callable[[Caller, Request], Awaitable[bytes]]
+
+_CONVERSATION_VERDICT = CommandType(
+    "verdict", Verdict, "/v1/conversations/{conversation}/verdicts", operations.APPROVERS
+)
+
+
+class _Gatherer:
+    """Requests that arrive in one turn of the event loop share a commit.
+
+    It commits on the event loop itself: on another thread, each step would wait for the GIL.
+    """
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._waiting: list[tuple[list[Job[Reply]], asyncio.Future[Any]]] = []
+
+    async def submit(self, caller: Caller, items: list[Item]) -> list[Reply]:
+        loop = asyncio.get_running_loop()
+        jobs, future = (
+            [job_for(caller, it, self._service.clock) for it in items],
+            loop.create_future(),
+        )
+        if not self._waiting:
+            loop.call_soon(self._commit)
+        self._waiting.append((jobs, future))
+        return replies_from(await future)
+
+    def _commit(self) -> None:
+        waiting, self._waiting = self._waiting, []
+        results = iter(
+            self._service.committer.write_all([job for jobs, _ in waiting for job in jobs])
+        )
+        for jobs, future in waiting:
+            own = [next(results) for _ in jobs]
+            if not future.cancelled():
+                future.set_result(own)
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(title="BrainLoop", redoc_url=None)
+    gatherer, routes = _Gatherer(service), []
+
+    def add(operation: Operation[Any], handler: Handler, description: str | None) -> None:
+        async def endpoint(request: Request) -> Response:
+            scheme, _, key = request.headers.get("authorization", "").partition(" ")
+            caller = authenticate(
+                service.committer, key.strip() if scheme.lower() == "bearer" else ""
+            )
+            authorize(caller, operation.roles)
+            return Response(await handler(caller, request), media_type="application/json")
+
+        app.add_route(operation.path, endpoint, [operation.method])
+        routes.append(openapi.Route(operation, description or ""))
+
+    for it in (*operations.COMMAND_TYPES, _CONVERSATION_VERDICT):
+        name = "send_" + "conversation_" * (it is _CONVERSATION_VERDICT) + it.name
+        operation = Operation(name, "POST", it.path, it.shape, Answer, it.roles)
+        add(operation, partial(_command, gatherer, it.name), it.shape.__doc__)
+    for known in operations.OPERATIONS:
+        handler = partial(_operation, service, gatherer, known)
+        add(known, handler, getattr(Service, known.name).__doc__)
+
+    async def healthz(_: Request) -> Response:
+        return Response(b'{"ok":true}', media_type="application/json")
+
+    app.add_route("/healthz", healthz)
+    app.openapi = partial(openapi.document, routes)  # type: ignore[method-assign]
+    for failure in (BrainLoopError, HTTPException, ClientDisconnect, Exception):
+        app.add_exception_handler(failure, _problem_response)
+    return app
+
+
+async def _command(gatherer: _Gatherer, name: str, caller: Caller, request: Request) -> bytes:
+    item = Item(type=name, body=Raw(await _body(request)), **request.path_params)
+    [reply] = await gatherer.submit(caller, [item])
+    if reply.problem:
+        raise BrainLoopError(reply.problem.code, reply.problem.detail)
+    return msgspec.json.encode(reply.answer)
+
+
+async def _operation(
+    service: Service,
+    gatherer: _Gatherer,
+    operation: Operation[Any],
+    caller: Caller,
+    request: Request,
+) -> bytes:
+    if operation.method == "GET":
+        decoded = _query(request, operation.request)
+    else:
+        decoded = service.request_from(operation, await _body(request) or b"{}")
+    if operation is operations.COMMANDS:
+        return msgspec.json.encode(await gatherer.submit(caller, decoded.commands))
+    if operation is operations.REPLAY:  # in this process it would hold up rulings
+        report = await anyio.to_process.run_sync(
+            replay_folder, service.folder, caller.project, decoded
+        )
+        return msgspec.json.encode(report)
+    perform = partial(service.perform, operation, caller, decoded, **request.path_params)
+    return await anyio.to_thread.run_sync(perform)
+
+
+def _query(request: Request, shape: type) -> Any:
+    given = request.query_params
+    fields = {name: given.getlist(name) if name == "tag" else given[name] for name in given}
+    try:
+        return msgspec.convert(fields, shape, strict=False)
+    except msgspec.ValidationError as error:
+        raise invalid(shape, error) from None
+
+
+async def _body(request: Request) -> bytes:
+    body, declared = bytearray(), int(request.headers.get("content-length", 0))
+    if declared <= BODY_BYTES:
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > BODY_BYTES:
+                break
+        else:
+            return bytes(body)
+    raise BrainLoopError("ERR_TOO_LARGE", f"A request has {BODY_BYTES:,} bytes at most.")
+
+
+async def _problem_response(request: Request, error: Exception) -> Response:
+    headers: dict[str, str] = {}
+    if isinstance(error, HTTPException):
+        detail = f"There is no {request.method} {request.url.path}. The routes are at /docs."
+        problem = Problem(
+            title=error.detail, status=error.status_code, detail=detail, code="ERR_NO_ROUTE"
+        )
+        headers.update(error.headers or {})
+    elif isinstance(error, BrainLoopError):
+        problem = problem_of(error)
+    else:
+        problem = problem_of(BrainLoopError("ERR_INTERNAL", "A bug in BrainLoop: see its log."))
+    headers |= {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(
+        problem.status, {}
+    )
+    return Response(
+        msgspec.json.encode(problem), problem.status, headers, "application/problem+json"
+    )

@@ -1,0 +1,1 @@
+"""The event store: an `eventsourcing` application with cached state and group commit."""

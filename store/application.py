@@ -1,0 +1,122 @@
+"""The `eventsourcing` application, and the cache of its aggregates."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+from cachetools import LRUCache
+from eventsourcing.application import Application
+from eventsourcing.persistence import Mapper, StoredEvent
+from eventsourcing.utils import Environment
+
+from brainloop.domain.envelope import Recorded, unseal
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.limits import MIB
+from brainloop.domain.loop import Loop
+from brainloop.domain.streams import INTENT, TALLY
+from brainloop.store.sqlite import SqliteRecorder
+from brainloop.store.streams import Stream, fold
+
+_OPEN_CACHE_BYTES = 128 * MIB
+_ENDED_CACHE_BYTES = 4 * MIB
+_FAR_BEHIND_EVENTS = 50_000
+
+
+class _SealedMapper(Mapper[str]):
+    def __init__(self) -> None:
+        pass
+
+    def to_stored_event(self, domain_event: Any) -> StoredEvent:
+        head = domain_event.head
+        return StoredEvent(domain_event.originator_id, head.version, head.type, domain_event.data)
+
+    def to_domain_event(self, stored_event: StoredEvent) -> Any:
+        return unseal(stored_event.state)
+
+
+def _cache(budget: int) -> LRUCache[str, Stream]:
+    return LRUCache(budget, getsizeof=lambda stream: min(stream.size, budget // 2))
+
+
+class EventStore(Application[str]):
+    """Not thread-safe: `Committer` lets one thread in at a time."""
+
+    recorder: SqliteRecorder
+
+    def __init__(self, recorder: SqliteRecorder) -> None:
+        self._recorder = recorder
+        self._open, self._ended = _cache(_OPEN_CACHE_BYTES), _cache(_ENDED_CACHE_BYTES)
+        self._position = recorder.position()
+        super().__init__()
+
+    def construct_env(self, name: str, env: Any = None) -> Environment:
+        return Environment(name, {})  # the host program's own eventsourcing settings do not apply
+
+    def construct_mapper(self) -> Mapper[str]:
+        return _SealedMapper()
+
+    def construct_recorder(self) -> SqliteRecorder:
+        return self._recorder
+
+    def catch_up(self) -> None:
+        """Forgets what other processes have changed."""
+        position = self.recorder.position()
+        if position == self._position:
+            return
+        if 0 < position - self._position < _FAR_BEHIND_EVENTS:
+            for stream_id in set(self.recorder.streams_written(self._position)):
+                self._open.pop(stream_id, None)
+                self._ended.pop(stream_id, None)
+        else:
+            self._open.clear()
+            self._ended.clear()
+        self._position = position
+
+    def stream(self, stream_id: str) -> Stream:
+        stream = self._open.get(stream_id) or self._ended.get(stream_id)
+        if stream is None:
+            stream = self.load(stream_id)
+            if stream.version or not stream_id.partition("/")[2].startswith(INTENT):
+                self._remember(stream)
+        return stream
+
+    def load(self, stream_id: str, version: int | None = None) -> Stream:
+        def project(_: object, events: Any) -> Any:
+            return fold(Stream(stream_id), events)
+
+        try:
+            if stream_id.partition("/")[2].startswith(TALLY):  # its last event says it all
+                return cast(Stream, project(None, self.events.get(stream_id, desc=True, limit=1)))
+            return cast(
+                Stream, self.repository.get(stream_id, version=version, projector_func=project)
+            )
+        except (KeyError, ValueError, IndexError) as error:
+            message = f"The events of {stream_id} do not fit together: run `brainloop replay`."
+            raise BrainLoopError("ERR_RECORD_UNREADABLE", message) from error
+
+    def committed(self, streams: list[Stream], event_count: int) -> None:
+        for stream in streams:
+            self._remember(stream)
+        self._position += event_count  # last: if interrupted, `catch_up` repairs the cache
+
+    def history(self, stream_id: str, after: int = 0, limit: int | None = None) -> list[Recorded]:
+        return cast(list[Recorded], list(self.events.get(stream_id, gt=after, limit=limit)))
+
+    def stored(self, stream_id: str, after: int = 0, limit: int | None = None) -> list[bytes]:
+        return [it.state for it in self.recorder.select_events(stream_id, gt=after, limit=limit)]
+
+    def intent_ids(self, project: str) -> Iterator[str]:
+        prefix = f"{project}/{INTENT}"
+        page, past_last = [prefix], prefix[:-1] + "0"  # "0" follows "/"
+        while page := self.recorder.streams_between(page[-1], past_last, 1000):
+            yield from (stream_id.removeprefix(prefix) for stream_id in page)
+
+    def close(self) -> None:
+        super().close()
+        self.recorder.close()
+
+    def _remember(self, stream: Stream) -> None:
+        ended = isinstance(stream.state, Loop) and stream.state.ending
+        home, other = (self._ended, self._open) if ended else (self._open, self._ended)
+        home[stream.id] = stream
+        if stream.id in other:
+            del other[stream.id]

@@ -1,0 +1,104 @@
+"""Group commit: whoever arrives while a commit is under way shares the next one.
+
+One caller decides for the whole group and commits on its own thread, inside the store's write
+lock. So every ruling sees all that came before it, in any process, and no write can conflict.
+"""
+
+import logging
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.store.application import EventStore
+from brainloop.store.draft import Draft
+
+T = TypeVar("T")
+Job = Callable[[Draft], T]
+
+_log = logging.getLogger(__name__)
+
+
+class _Ticket:
+    def __init__(self, jobs: Sequence[Job[Any]]) -> None:
+        self.jobs = jobs
+        self.results: list[Any] | None = None
+
+
+class Committer:
+    def __init__(self, store: EventStore) -> None:
+        self.store = store
+        self._store_lock = threading.Lock()
+        self._turn = threading.Condition(threading.Lock())
+        self._queue: list[_Ticket] = []
+        self._busy = False
+
+    def read(self, job: Job[T]) -> T:
+        with self._store_lock:
+            self.store.catch_up()
+            return job(Draft(self.store))
+
+    def write(self, job: Job[T]) -> T:
+        [result] = self.write_all([job])
+        if isinstance(result, BrainLoopError):
+            raise result
+        return result
+
+    def write_all(self, jobs: Sequence[Job[T]]) -> list[T | BrainLoopError]:
+        """Returns when the events are on disk. A job that fails leaves none, and fails alone."""
+        ticket = _Ticket(jobs)
+        with self._turn:
+            self._queue.append(ticket)
+            while self._busy and ticket.results is None:
+                self._turn.wait()
+            if ticket.results is not None:
+                return ticket.results
+            self._busy, group, self._queue = True, self._queue, []
+        try:
+            self._commit(group)
+        except BaseException as error:
+            for it in group:
+                it.results = [_as_refusal(error)] * len(it.jobs)
+            if not isinstance(error, Exception):
+                raise
+        finally:
+            with self._turn:
+                self._busy = False
+                self._turn.notify_all()
+        return ticket.results or []
+
+    def close(self) -> None:
+        with self._store_lock:
+            self.store.close()
+
+    def _commit(self, group: list[_Ticket]) -> None:
+        with self._store_lock:
+            draft = Draft(self.store)
+            with self.store.recorder.exclusive():
+                self.store.catch_up()
+                results = [[_attempt(job, draft) for job in ticket.jobs] for ticket in group]
+                streams = draft.write()
+            self.store.committed(streams, len(draft.events))
+        for ticket, its_results in zip(group, results, strict=True):
+            ticket.results = its_results
+
+
+def _attempt(job: Job[T], draft: Draft) -> T | BrainLoopError:
+    length = len(draft.events)
+    try:
+        return job(draft)
+    except Exception as error:
+        refusal = _as_refusal(error)
+        if refusal.code == "ERR_UNAVAILABLE":  # the transaction itself may be gone
+            raise
+        draft.truncate(length)
+        return refusal
+
+
+def _as_refusal(error: BaseException) -> BrainLoopError:
+    if isinstance(error, BrainLoopError):
+        return error
+    if not isinstance(error, Exception):
+        return BrainLoopError("ERR_UNAVAILABLE", "The commit was interrupted: send it again.")
+    _log.error("A command failed", exc_info=error)
+    return BrainLoopError("ERR_INTERNAL", f"A bug in BrainLoop ({type(error).__name__}).")

@@ -1,0 +1,90 @@
+"""Events that are decided but not yet durable. Nothing reaches the cache until they are."""
+
+from secrets import token_hex
+from typing import Any
+
+from msgspec.structs import replace
+
+from brainloop.domain.envelope import FORMAT, Head, Recorded, seal
+from brainloop.domain.loop import Loop, Stamp
+from brainloop.domain.values import Event
+from brainloop.store.application import EventStore
+from brainloop.store.streams import Stream, next_state
+
+
+class Draft:
+    def __init__(self, store: EventStore) -> None:
+        self.store = store
+        self.events: list[Recorded] = []
+        self.timers: dict[str, int | None] = {}
+        self._streams: dict[str, Stream] = {}
+        self._before: list[Stream] = []  # for each event, its stream without it
+
+    def stream(self, project: str, name: str) -> Stream:
+        stream_id = f"{project}/{name}"
+        return self._streams.get(stream_id) or self.store.stream(stream_id)
+
+    def history(self, stream: Stream, after: int, limit: int) -> list[Recorded]:
+        stored = self.store.history(stream.id, after, limit)
+        if stream.id not in self._streams:
+            return stored
+        own = (it for it in self.events if it.originator_id == stream.id)
+        return [*stored, *(it for it in own if it.head.version > after)][:limit]
+
+    def append(
+        self,
+        stream: Stream,
+        event: Event,
+        stamp: Stamp,
+        command: str | None = None,
+        loop: Loop | None = None,
+    ) -> Stream:
+        """`loop` is the state after the event, where `decide` has worked it out already."""
+        project, _, name = stream.id.partition("/")
+        head = Head(
+            format=FORMAT,
+            project=project,
+            stream=name,
+            version=stream.version + 1,
+            type=event.type,
+            at_ns=stamp.at_ns,
+            opened_ns=stream.opened_ns or stamp.at_ns,
+            actor=stamp.actor,
+            command=command,
+            state=loop.state if loop else None,
+            prev=stream.hash,
+        )
+        recorded = seal(head, event, token_hex(16))
+        state: Any = loop or next_state(name, stream.state, recorded)
+        self.events.append(recorded)
+        self._before.append(stream)
+        after = self._streams[stream.id] = stream.after(recorded, state)
+        return after
+
+    def truncate(self, length: int) -> None:
+        """Takes back the events of a command that failed half way."""
+        while len(self.events) > length:
+            self.events.pop()
+            stream = self._before.pop()
+            self._streams[stream.id] = stream
+
+    def write(self) -> list[Stream]:
+        streams = [self._with_timer(stream) for stream in self._streams.values()]
+        if self.events:
+            self.store.events.put(self.events)
+        if self.timers:
+            self.store.recorder.set_timers(self.timers)
+        return streams
+
+    def _with_timer(self, stream: Stream) -> Stream:
+        """A timer that is too early does no harm, so most steps need not move it."""
+        loop = stream.state
+        if not isinstance(loop, Loop) or loop.intent.observed:
+            return stream
+        due_ns = loop.due_ns
+        if loop.ending:
+            self.timers[stream.id] = None
+        elif due_ns and not (stream.timer_ns and stream.at_ns < stream.timer_ns <= due_ns):
+            self.timers[stream.id] = due_ns
+            return replace(stream, timer_ns=due_ns)
+        return stream

@@ -1,0 +1,138 @@
+"""The SQLite recorder. Any number of processes can share its file."""
+
+import fcntl
+import os
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any
+
+from eventsourcing.persistence import StoredEvent
+from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
+
+from brainloop.domain.errors import BrainLoopError
+
+_LOCK_TIMEOUT_S = 30
+_PRAGMAS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "fullfsync = ON",  # on macOS a plain fsync stops at the drive's cache
+    "cache_size = -32768",
+    "wal_autocheckpoint = 4000",
+)
+
+
+class _Datastore(SQLiteDatastore):
+    """One connection in place of the pool, so that reads can join a write transaction."""
+
+    def __init__(self, file: Path) -> None:
+        super().__init__(str(file), originator_id_type="text")
+        self._file, self._pid, self._lock = file, os.getpid(), threading.RLock()
+        self._connection = sqlite3.connect(
+            file, timeout=_LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False
+        )
+        self._connection.row_factory = sqlite3.Row
+        self._cursor = self._connection.cursor()
+        with self.transaction(commit=False) as cursor:
+            for pragma in _PRAGMAS:
+                cursor.execute(f"PRAGMA {pragma}").fetchall()
+
+    @contextmanager
+    def transaction(self, *, commit: bool) -> Iterator[Any]:
+        if os.getpid() != self._pid:
+            message = "A data folder cannot be shared across fork(): open it in the child."
+            raise BrainLoopError("ERR_UNAVAILABLE", message)
+        with self._lock:
+            try:
+                if not commit or self._connection.in_transaction:
+                    yield self._cursor
+                    return
+                with self._connection:
+                    self._cursor.execute("BEGIN IMMEDIATE")
+                    yield self._cursor
+            except sqlite3.Error as error:
+                raise BrainLoopError("ERR_UNAVAILABLE", f"{self._file}: {error}.") from error
+
+    def close(self) -> None:
+        super().close()
+        if hasattr(self, "_connection") and os.getpid() == self._pid:
+            with self._lock:
+                self._connection.close()
+
+
+class SqliteRecorder(SQLiteApplicationRecorder):
+    """Beside the events it keeps `timers`: for each intent, a time no later than its next."""
+
+    def __init__(self, folder: Path) -> None:
+        file = folder / "events.sqlite"
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)  # SQLite does not wait to switch to WAL
+            if not file.exists():  # closing any descriptor of an open database would drop its locks
+                file.touch(mode=0o600)
+            super().__init__(_Datastore(file))
+            if not self._rows("SELECT 1 FROM sqlite_master WHERE name = 'timers_due'"):
+                self.create_table()
+        finally:
+            os.close(descriptor)
+
+    def construct_create_table_statements(self) -> list[str]:
+        return [
+            *super().construct_create_table_statements(),
+            "CREATE TABLE timers (stream TEXT PRIMARY KEY, due_ns INTEGER) WITHOUT ROWID",
+            "CREATE INDEX timers_due ON timers (due_ns)",
+        ]
+
+    def exclusive(self) -> AbstractContextManager[object]:
+        """No other process writes inside this, and what is written is on disk when it ends."""
+        return self.datastore.transaction(commit=True)
+
+    def _insert_events(self, c: Any, stored_events: Sequence[StoredEvent], **_: Any) -> None:
+        rows = [(s.originator_id, s.originator_version, s.topic, s.state) for s in stored_events]
+        c.executemany(self.insert_events_statement, rows)
+
+    def position(self) -> int:
+        return self.max_notification_id() or 0
+
+    def streams_written(self, after: int) -> list[str]:
+        query = "SELECT originator_id FROM stored_events WHERE rowid > ?"
+        return [row[0] for row in self._rows(query, after)]
+
+    def streams_between(self, after: str, before: str, limit: int) -> list[str]:
+        query = """SELECT DISTINCT originator_id FROM stored_events
+                   WHERE originator_id > ? AND originator_id < ? ORDER BY 1 LIMIT ?"""
+        return [row[0] for row in self._rows(query, after, before, limit)]
+
+    def log(self, after: int, most_events: int, most_bytes: int) -> tuple[int, list[bytes]]:
+        """The stored bytes that follow a position, and the position of the last."""
+        query = "SELECT rowid, state FROM stored_events WHERE rowid > ? ORDER BY rowid LIMIT ?"
+        position, events = after, []
+        with self.datastore.transaction(commit=False) as cursor:
+            cursor.execute(query, (after, most_events))
+            while most_bytes > 0 and (row := cursor.fetchone()):
+                position, most_bytes = row[0], most_bytes - len(row[1])
+                events.append(row[1])
+            cursor.execute("SELECT 1")  # an unfinished read would hold back checkpoints
+        return position, events
+
+    def set_timers(self, timers: dict[str, int | None]) -> None:
+        with self.datastore.transaction(commit=True) as cursor:
+            for stream, due_ns in timers.items():
+                if due_ns is None:
+                    cursor.execute("DELETE FROM timers WHERE stream = ?", (stream,))
+                else:
+                    cursor.execute("REPLACE INTO timers VALUES (?, ?)", (stream, due_ns))
+
+    def timers_due(self, at_ns: int, limit: int) -> list[str]:
+        query = "SELECT stream FROM timers WHERE due_ns <= ? ORDER BY due_ns LIMIT ?"
+        return [row[0] for row in self._rows(query, at_ns, limit)]
+
+    def close(self) -> None:
+        self.datastore.close()
+
+    def _rows(self, query: str, *values: object) -> list[Any]:
+        with self.datastore.transaction(commit=False) as cursor:
+            cursor.execute(query, values)
+            return list(cursor.fetchall())

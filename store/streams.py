@@ -1,0 +1,53 @@
+"""The aggregates: each stream's events folded into its state."""
+
+from collections.abc import Iterable
+from typing import Any, cast
+
+from msgspec import Struct
+
+from brainloop.domain.envelope import Recorded
+from brainloop.domain.events import IntentEvent
+from brainloop.domain.evolve import evolve
+from brainloop.domain.project import ProjectEvent, evolve_project
+from brainloop.domain.streams import INTENT, PROJECT, TallySet
+
+
+class Stream(Struct, frozen=True):
+    """`state` is a Loop, a Project, a tally's value or a conversation's turns; None if empty."""
+
+    id: str
+    version: int = 0
+    state: Any = None
+    hash: str | None = None
+    opened_ns: int = 0
+    at_ns: int = 0
+    size: int = 500  # stored bytes, by which the cache is bounded
+    timer_ns: int | None = None  # what this process last wrote to the timer table
+
+    def after(self, recorded: Recorded, state: Any) -> "Stream":
+        head, size = recorded.head, self.size + len(recorded.data)
+        return Stream(
+            self.id,
+            head.version,
+            state,
+            recorded.hash,
+            head.opened_ns,
+            head.at_ns,
+            size,
+            self.timer_ns,
+        )
+
+
+def next_state(stream_name: str, state: Any, recorded: Recorded) -> Any:
+    event = recorded.event
+    if stream_name.startswith(INTENT):
+        return evolve(state, cast(IntentEvent, event), recorded.stamp)
+    if stream_name == PROJECT:
+        return evolve_project(state, cast(ProjectEvent, event), recorded.stamp)
+    return event.value if isinstance(event, TallySet) else (*(state or ()), event)
+
+
+def fold(stream: Stream, events: Iterable[Recorded]) -> Stream:
+    for recorded in events:
+        stream = stream.after(recorded, next_state(recorded.head.stream, stream.state, recorded))
+    return stream
