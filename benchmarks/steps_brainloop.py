@@ -1,19 +1,19 @@
-"""Durable governed steps a second through `brainloop.open()`. Prints one JSON object."""
+"""Durable governed steps a second, in-process. Arguments: folder, threads|tasks, agents, seconds.
 
-import json
+The clock runs until the last step shows in the KPIs, so the projector has to keep up.
+"""
+
+import asyncio
 import sys
-import time
-import uuid
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from workload import STEPS, act, params_of
+import workload
+from workload import STEPS, params_of
 
 import brainloop
 from brainloop import Briefing, Harness, StepDecision
 
-harness = Harness()
-harness.action(act)
+POLICY = Path(__file__).with_name("steps.policy.yaml")
 
 
 def brain(briefing: Briefing) -> StepDecision:
@@ -23,25 +23,43 @@ def brain(briefing: Briefing) -> StepDecision:
     return briefing.act("act", params_of(done), reason="It is the next step.")
 
 
-def main(folder: str, agents: int, workflows: int) -> None:
-    with brainloop.open(folder) as client, ThreadPoolExecutor(agents) as pool:
+async def async_brain(briefing: Briefing) -> StepDecision:
+    return brain(briefing)
 
-        def workflow(_: int) -> str:
-            run_id = uuid.uuid4().hex
-            return client.run("Ten steps", id=run_id, agent="a", brain=brain, harness=harness).state
 
-        client.apply_policy(Path(__file__).with_name("steps.policy.yaml"))
-        list(pool.map(workflow, range(agents)))
-        warm_up = client.kpis()["actions"]  # this starts the projector
-        start = time.perf_counter()
-        states = set(pool.map(workflow, range(workflows)))
-        written = time.perf_counter()
-        steps = client.kpis()["actions"] - warm_up  # the clock runs until they can be queried
-        end = time.perf_counter()
-    if states != {"completed"} or steps != workflows * STEPS:
-        raise SystemExit(f"{states}, and {steps} steps")
-    print(json.dumps({"steps_per_s": steps / (end - start), "kpi_wait_s": end - written}))
+def with_threads(folder: str, agents: int, seconds: float) -> None:
+    harness = Harness()
+    harness.action(workload.act)
+    with brainloop.open(folder) as client:
+        client.apply_policy(POLICY)
+        workload.time_threads(
+            lambda it: client.run("Ten steps", id=it, agent="a", brain=brain, harness=harness),
+            agents,
+            seconds,
+            count_steps=lambda: client.kpis()["attempts"],
+        )
+
+
+async def with_tasks(folder: str, agents: int, seconds: float) -> None:
+    harness = Harness()
+    harness.action(name="act")(workload.async_act)
+    async with brainloop.open_async(folder) as client:
+
+        async def count_steps() -> int:
+            return (await client.kpis())["attempts"]
+
+        await client.apply_policy(POLICY)
+        await workload.time_tasks(
+            lambda it: client.run("Ten", id=it, agent="a", brain=async_brain, harness=harness),
+            agents,
+            seconds,
+            count_steps,
+        )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))
+    folder, how, agents, seconds = sys.argv[1:]
+    if how == "threads":
+        with_threads(folder, int(agents), float(seconds))
+    else:
+        asyncio.run(with_tasks(folder, int(agents), float(seconds)))

@@ -7,14 +7,16 @@ if TYPE_CHECKING:
     from brainloop.domain.commands import ActionRequest, StatusReport, StepDecision
     from brainloop.domain.errors import BrainLoopError
     from brainloop.harness.functions import ActionContext, ActionFailed, Harness
+    from brainloop.sdk.async_client import AsyncClient
     from brainloop.sdk.briefing import Briefing
     from brainloop.sdk.client import Client
-    from brainloop.server.local import open
+    from brainloop.server.local import open, open_async
 
 __all__ = [
     "ActionContext",
     "ActionFailed",
     "ActionRequest",
+    "AsyncClient",
     "BrainLoopError",
     "Briefing",
     "Client",
@@ -22,6 +24,7 @@ __all__ = [
     "StatusReport",
     "StepDecision",
     "open",
+    "open_async",
 ]
 
 # Loaded on first use, so that an agent which only speaks HTTP never loads the server's side.
@@ -29,6 +32,7 @@ _HOMES = {
     "ActionContext": "harness.functions",
     "ActionFailed": "harness.functions",
     "ActionRequest": "domain.commands",
+    "AsyncClient": "sdk.async_client",
     "BrainLoopError": "domain.errors",
     "Briefing": "sdk.briefing",
     "Client": "sdk.client",
@@ -36,6 +40,7 @@ _HOMES = {
     "StatusReport": "domain.commands",
     "StepDecision": "domain.commands",
     "open": "server.local",
+    "open_async": "server.local",
 }
 
 

@@ -22,7 +22,7 @@ def _tell(terminal: Terminal, view: "PolicyView") -> None:
 def check_policy(terminal: Terminal, file: str) -> None:
     """Check a policy file, and change nothing."""
     from brainloop.domain.policy_file import parse_policy
-    from brainloop.sdk.client import read_policy
+    from brainloop.sdk.async_client import read_policy
 
     it = parse_policy(read_policy(file).text, file)
     counts = {part: len(getattr(it, part)) for part in ("stages", "actions", "rules", "quotas")}

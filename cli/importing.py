@@ -59,7 +59,7 @@ def import_(
     how = Options(
         fields=Fields(mapped), zone=zone_named(tz), hand_off_tools=HAND_OFF_TOOLS + tools, **options
     )
-    importer = Importer(how, None if dry_run else terminal.client.connection.send_all)
+    importer = Importer(how, None if dry_run else terminal.client.send_all)
     with render.progress("Importing", sum(file.stat().st_size for file in files)) as advance:
         report = importer.run(files, advance)
     render.bad_records(report)

@@ -112,7 +112,7 @@ def imported(report: "ImportReport") -> None:
     rest += [f"{report.rejected:,} could not be used"] * bool(report.rejected)
     say("; ".join([f"{verb} {report.imported:,} runs", *rest]) + ".")
     if report.imported:
-        held = "The files hold {actions:,} actions; {verdicts:,} runs have a verdict, {times:,} a time."
+        held = "Actions: {actions:,}. Runs with a verdict: {verdicts:,}; with a time: {times:,}."
         say(held.format_map(found), "dim")
 
 

@@ -177,7 +177,7 @@ def _tick(hearing: Hearing, tick: Tick) -> None:
             choice = tactic.request.default
             hearing.record(TacticSettled(request=key, choice=choice, code="ERR_TACTIC_TIMEOUT"))
     for hold in hearing.loop.holds.values():
-        if due(hold.ruling.expires_ns):
+        if due(hold.due_ns):
             refuse(hearing, hold, "ERR_APPROVAL_EXPIRED", "Nobody answered in time.")
     for action in hearing.loop.actions.values():
         if due(action.due_ns):

@@ -8,8 +8,9 @@ from brainloop.domain.envelope import Recorded
 from brainloop.domain.events import Ruling, Settlement, TacticSettled
 from brainloop.domain.judgement import unmet_tests
 from brainloop.domain.loop import Loop, newest
-from brainloop.domain.policy import NO_POLICY, Versioned
+from brainloop.domain.policy import NO_POLICY, Policy, Versioned
 from brainloop.domain.project import Project, Version
+from brainloop.domain.requests import ViewQuery
 from brainloop.domain.values import Json, from_ns
 from brainloop.domain.views import Allowed, Answer, IntentView, PolicyView, Rejection, Running, Wait
 
@@ -36,9 +37,9 @@ def answer_to(intent_id: str, caused: Sequence[Recorded]) -> Answer:
     return answer
 
 
-def view_of(loop: Loop, governing: Versioned | None, since: int = 0) -> IntentView:
+def view_of(loop: Loop, governing: Versioned | None, query: ViewQuery) -> IntentView:
     intent, no = loop.intent, loop.rejection
-    policy = governing.policy if governing else NO_POLICY
+    version, policy = (governing.version, governing.policy) if governing else (None, NO_POLICY)
     stage = policy.stage_or_first(loop.stage) or loop.stage
     actions = loop.actions.values()
     return IntentView(
@@ -57,7 +58,7 @@ def view_of(loop: Loop, governing: Versioned | None, since: int = 0) -> IntentVi
         cause=loop.cause,
         not_undone=loop.not_undone,
         verdict=loop.verdict.verdict if loop.verdict else None,
-        policy=governing.version if governing else None,
+        policy=version,
         steps=loop.step_count,
         cost_usd=loop.cost_usd,
         unmet=[] if loop.ending else [it.message or it.test for it in unmet_tests(loop, policy)],
@@ -66,13 +67,17 @@ def view_of(loop: Loop, governing: Versioned | None, since: int = 0) -> IntentVi
         unresolved=[it.contract for it in actions if it.phase == "dropped"],
         rejection=Rejection(no.step, no.code, no.message, no.rule, no.clause) if no else None,
         inputs=loop.inputs,
-        results=_results(loop, since),
+        results=_results(loop, query.since),
         next_stages=policy.stage(stage).next,
-        actions={
-            name: Allowed(it.effect, it.description, it.params, it.constraints)
-            for name, it in policy.actions.items()
-        },
+        actions=None if version and version == query.known_policy else _allowed(policy),
     )
+
+
+def _allowed(policy: Policy) -> dict[str, Allowed]:
+    return {
+        name: Allowed(it.effect, it.description, it.params, it.constraints)
+        for name, it in policy.actions.items()
+    }
 
 
 def _results(loop: Loop, since: int) -> dict[str, list[Json]]:

@@ -211,6 +211,7 @@ def _approved(loop: Loop, proposal: Proposal, ruling: Ruling, at_ns: int) -> Cha
         action = OpenAction(
             contract=contract,
             request=request,
+            fingerprint=fingerprint(request.action_type, request.params),
             policy=ruling.policy or "",
             proposal=proposal,
             phase="claimed" if handed_over else "issued",
@@ -223,8 +224,7 @@ def _approved(loop: Loop, proposal: Proposal, ruling: Ruling, at_ns: int) -> Cha
             action = replace(action, failed_type=failed_type, failed_ns=failed_ns, tier=tier)
         actions[contract.action_id] = action
         action_ids = action_ids.insert(contract.action_id)
-        key = fingerprint(request.action_type, request.params)
-        repeats = repeats.insert(key, repeats.get(key, 0) + 1)
+        repeats = repeats.insert(action.fingerprint, repeats.get(action.fingerprint, 0) + 1)
     changes: Changes = {"actions": actions, "repeats": repeats, "action_ids": action_ids}
     if proposal.origin == "brain":
         outstanding = 1 if decision.kind == "ask_input" else len(ruling.contracts)

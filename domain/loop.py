@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
+from operator import attrgetter
 from typing import Literal, TypeVar
 
 from msgspec import Struct
@@ -25,6 +26,7 @@ from brainloop.domain.lifecycle import WAITING_FOR_PEOPLE, Ending, State
 from brainloop.domain.values import MILLISECOND, Json, to_ns
 
 T = TypeVar("T")
+_due_ns = attrgetter("due_ns")
 
 
 class Stamp(Struct, frozen=True):
@@ -61,10 +63,15 @@ class Hold(Struct, frozen=True):
     proposal: Proposal
     ruling: Ruling
 
+    @property
+    def due_ns(self) -> int | None:
+        return self.ruling.expires_ns
+
 
 class OpenAction(Struct, frozen=True, kw_only=True):
     contract: Contract
     request: ActionRequest
+    fingerprint: str
     policy: str
     proposal: Proposal
     # issued: nobody has it yet. replaced: its alternative is being ruled on. escalated: it waits
@@ -99,38 +106,39 @@ class OpenTactic(Struct, frozen=True):
 
 
 class Loop(Struct, frozen=True, kw_only=True):
-    intent: Intent
-    opened_ns: int
+    # What changes at every step comes first, because `replace` searches fields in order.
     version: int = 1
+    commands: HashTrieMap[str, int] = HashTrieMap()  # the version that recorded each id
     state: State = "running"
     state_ns: int
     people_ns: int = 0
-    stage: str | None = None
-    paused: bool = False
-    rollback: RollbackStarted | None = None
-    ending: Ending | None = None
-    cause: str | None = None
-    previous_turn: TurnLinked | None = None
-    verdict: Verdict | None = None
-
     proposal: Proposal | None = None  # between a proposal and its ruling
     reported: Json = None  # between a report and its settlement
-    rejection: Ruling | None = None
-    holds: dict[str, Hold] = {}
     actions: dict[str, OpenAction] = {}
-    questions: dict[str, str] = {}
-    tactics: dict[str, OpenTactic] = {}
-
-    step_count: int = 0
-    cost_usd: float = 0.0
-    results: Results = {}
-    inputs: tuple[Json, ...] = ()
-    undos: List[Undoing] = List()  # newest first
-    not_undone: tuple[str, ...] = ()
-    commands: HashTrieMap[str, int] = HashTrieMap()  # the version that recorded each id
     steps: HashTrieMap[str, int] = HashTrieMap()  # of each approved step, what is yet to succeed
+    results: Results = {}
     repeats: HashTrieMap[str, int] = HashTrieMap()
     action_ids: HashTrieSet[str] = HashTrieSet()
+    step_count: int = 0
+    cost_usd: float = 0.0
+    stage: str | None = None
+    rejection: Ruling | None = None
+
+    holds: dict[str, Hold] = {}
+    questions: dict[str, str] = {}
+    tactics: dict[str, OpenTactic] = {}
+    inputs: tuple[Json, ...] = ()
+    paused: bool = False
+    undos: List[Undoing] = List()  # newest first
+    rollback: RollbackStarted | None = None
+    not_undone: tuple[str, ...] = ()
+    ending: Ending | None = None
+    cause: str | None = None
+    verdict: Verdict | None = None
+
+    intent: Intent
+    opened_ns: int
+    previous_turn: TurnLinked | None = None
 
     @property
     def agent(self) -> str:
@@ -145,14 +153,13 @@ class Loop(Struct, frozen=True, kw_only=True):
     @property
     def due_ns(self) -> int | None:
         """When the next timer fires."""
-        if self.ending:
+        if self.ending or not (self.actions or self.holds or self.tactics or self.intent.deadline):
             return None
-        times = [action.due_ns for action in self.actions.values()]
-        if self.holds or self.tactics or self.intent.deadline:
-            times += [hold.ruling.expires_ns for hold in self.holds.values()]
-            times += [tactic.due_ns for tactic in self.tactics.values()]
-            times.append(self.deadline_ns)
-        return min([time for time in times if time is not None], default=None)
+        times = [self.deadline_ns]
+        times += map(_due_ns, self.actions.values())
+        times += map(_due_ns, self.tactics.values())
+        times += map(_due_ns, self.holds.values())
+        return min(filter(None, times), default=None)
 
     def results_until(self, version: int) -> Results:
         until = {}

@@ -37,11 +37,10 @@ _ASSIGNED = re.compile(
 )
 # Lower-case pieces, of which everything above holds at least one.
 _SIGNS = (
-    *(b"passw", b"passp", b"secret", b"key", b"token", b"authoriz", b"cookie", b"bearer ", b"://"),
-    *(b"sk-", b"k_live_", b"k_test_", b"ghp_", b"gho_", b"ghu_", b"ghs_", b"ghr_", b"github_pat_"),
-    *(b"glpat-", b"xox", b"akia", b"asia", b"aiza", b"hf_", b"bl_", b"eyj"),
+    *("passw", "passp", "secret", "key", "token", "authoriz", "cookie", "bearer ", "://", "sk-"),
+    *("k_live_", "k_test_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
+    *("xox", "akia", "asia", "aiza", "hf_", "bl_", "eyj"),
 )
-_SIGN = re.compile(b"|".join(map(re.escape, _SIGNS)))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -84,7 +83,7 @@ def encode(value: object) -> bytes:
 def masked(data: bytes) -> bytes:
     """Well-formed JSON with its credentials masked. Refuses what nests too deep."""
     _check_depth(data, limits.NESTING + _OWN_LEVELS)
-    return _encode(_mask(parse(data))) if _SIGN.search(data.lower()) else data
+    return _encode(_mask(parse(data))) if _shows_a_sign(data) else data
 
 
 def holds_mask(value: Json) -> bool:
@@ -104,6 +103,10 @@ def cut_if_large(value: Json) -> Json:
     return {"cut": True, "bytes": len(data), "sha256": sha256(data).hexdigest(), "start": start}
 
 
+def _shows_a_sign(data: bytes) -> bool:
+    return any(map(data.lower().decode("latin-1").__contains__, _SIGNS))
+
+
 def _mask(value: Json, *, secret: bool = False) -> Json:
     if isinstance(value, str):
         return MASK if secret and value else _mask_text(value)
@@ -118,7 +121,7 @@ def _mask(value: Json, *, secret: bool = False) -> Json:
 
 
 def _mask_text(text: str) -> str:
-    if len(text) < 8 or not _SIGN.search(text.lower().encode()):
+    if len(text) < 8 or not _shows_a_sign(text.encode()):
         return text
     text = _IN_URL.sub(rf"\1{MASK}", _TOKEN.sub(MASK, text))
     return _ASSIGNED.sub(_mask_assigned, text)

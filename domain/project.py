@@ -90,6 +90,14 @@ class Project(Struct, frozen=True, kw_only=True, dict=True):
 
     def governing(self, agent: str | None) -> tuple[Version | None, Version | None]:
         """The version that rules on an agent's steps, and one that runs in shadow beside it."""
+        return self._by_agent.get(agent) or self._by_agent[None]
+
+    @cached_property
+    def _by_agent(self) -> dict[str | None, tuple[Version | None, Version | None]]:
+        named = [agent for it in self.in_force for agent in it.source.agents]
+        return {agent: self._claims_on(agent) for agent in (*named, None)}
+
+    def _claims_on(self, agent: str | None) -> tuple[Version | None, Version | None]:
         claims = [it for it in self.in_force if agent in it.source.agents]
         claims += [it for it in self.in_force if not it.source.agents]
         enforcing = next((it for it in claims if not it.source.in_shadow), None)

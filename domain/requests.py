@@ -25,6 +25,17 @@ class Nothing(Value, frozen=True, kw_only=True):
     pass
 
 
+class ViewQuery(Value, frozen=True, kw_only=True):
+    """A caller that follows an intent says what it has, so that a view costs the same each time."""
+
+    since: Count = 0  # leave out results up to this version
+    known_policy: Name | None = None  # leave out this version's actions
+
+
+class PastViewQuery(ViewQuery, frozen=True, kw_only=True):
+    at: Annotated[int, Meta(ge=1, le=10**12)] | None = None  # the intent as of this version
+
+
 class Item(Value, frozen=True, kw_only=True):
     """One command of a batch. `type` names it, and `body` is what its own route takes."""
 
@@ -32,7 +43,7 @@ class Item(Value, frozen=True, kw_only=True):
     body: Raw
     intent_id: Id | None = None
     conversation: Id | None = None  # a verdict can name this in place of an intent
-    view_since: Count | None = None  # also answer with the intent, and its results since then
+    view: ViewQuery | None = None  # also reply with the intent, unless a step was handed over
 
 
 class Batch(Value, frozen=True, kw_only=True):
@@ -87,11 +98,6 @@ class KeyRequest(Value, frozen=True, kw_only=True):
 
 class KeyRevocation(Value, frozen=True, kw_only=True):
     name: Name
-
-
-class ViewQuery(Value, frozen=True, kw_only=True):
-    at: Annotated[int, Meta(ge=1, le=10**12)] | None = None  # the intent as of this version
-    since: Count = 0  # leave out results up to this version
 
 
 class EventsQuery(Value, frozen=True, kw_only=True):

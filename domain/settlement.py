@@ -4,9 +4,8 @@ from msgspec.structs import replace
 
 from brainloop.domain.commands import ActionRequest, Reconciliation, StatusReport
 from brainloop.domain.conditions import Unevaluable
-from brainloop.domain.contracts import LEVELS, Contract
+from brainloop.domain.contracts import LEVELS
 from brainloop.domain.events import Outcome, Settlement, StepDerived, Tier, Undoing
-from brainloop.domain.evolve import fingerprint
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.judgement import breaker_keys
 from brainloop.domain.loop import OpenAction
@@ -107,14 +106,13 @@ def _assess(hearing: Hearing, action: OpenAction, report: StatusReport) -> Settl
     policy, declaration = declared(hearing, action)
     if status in LEVELS and not (contract.reached_by(status) or policy.shadow):
         return _settlement(action, "progressed", None, f"Waiting for {contract.level}.")
-    scope = _scope(hearing, action, report.output)
-    code, message = _contradiction(contract, declaration, report, scope)
+    code, message = _contradiction(hearing, action, declaration.check, report)
     succeeded = code is None or policy.shadow
     recovered = succeeded and action.failed_ns is not None
     return replace(
         _settlement(action, "succeeded" if succeeded else "false_success", code, message),
         checked=bool(contract.level or declaration.check),
-        input_hash=fingerprint(contract.action_type, contract.params),
+        input_hash=action.fingerprint,
         output_hash=report.output_hash or digest(report.output),
         undo=_undo(hearing, action, report.output) if succeeded and declaration.undo else None,
         recovers=action.failed_type if recovered else None,
@@ -124,13 +122,14 @@ def _assess(hearing: Hearing, action: OpenAction, report: StatusReport) -> Settl
 
 
 def _contradiction(
-    contract: Contract, declaration: Action, report: StatusReport, scope: Scope
+    hearing: Hearing, action: OpenAction, check: str | None, report: StatusReport
 ) -> tuple[str | None, str | None]:
+    contract = action.contract
     if not contract.reached_by(report.status):
         return "ERR_LEVEL_NOT_REACHED", f"It reported {report.status}, not {contract.level}."
     try:
-        if declaration.check and not scope.holds(declaration.check):
-            return "ERR_CHECK_FAILED", f"It reported success, but `{declaration.check}` is false."
+        if check and not _scope(hearing, action, report.output).holds(check):
+            return "ERR_CHECK_FAILED", f"It reported success, but `{check.strip()}` is false."
     except Unevaluable as error:
         return "ERR_CHECK_FAILED", f"Its output cannot be checked: {error}."
     return None, None

@@ -106,7 +106,7 @@ class IntentView(Struct, kw_only=True):
     inputs: tuple[Json, ...]
     results: dict[str, list[Json]]
     next_stages: tuple[str, ...]
-    actions: dict[str, Allowed]
+    actions: dict[str, Allowed] | None  # None if the caller knows this policy already
 
 
 class Reply(Struct, omit_defaults=True):

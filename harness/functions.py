@@ -11,6 +11,7 @@ from brainloop.domain.commands import Level, ResourceUsage, StatusReport
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json, Object
+from brainloop.harness.pace import BLOCKING, Pace
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,14 +47,20 @@ class ActionContext:
 
 class _Action:
     def __init__(self, function: Callable[..., Any]) -> None:
-        if inspect.iscoroutinefunction(function):
-            raise TypeError(f"{function.__name__} is async: an action is a plain function")
         self.function, self.signature = function, inspect.signature(function)
         self.contexts = [
             name
             for name, parameter in self.signature.parameters.items()
             if "ActionContext" in str(parameter.annotation)
         ]
+
+    def mismatch(self, arguments: Object) -> str | None:
+        if arguments.keys() != self.signature.parameters.keys():
+            try:
+                self.signature.bind(**arguments)
+            except TypeError as error:
+                return str(error)
+        return None
 
 
 class Harness:
@@ -73,20 +80,22 @@ class Harness:
 
         return register if function is None else register(function)
 
-    def execute(self, contract: Contract, report_id: str) -> StatusReport:
+    async def execute(self, contract: Contract, report_id: str, pace: Pace) -> StatusReport:
         start_ns, cpu_ns = time.time_ns(), time.thread_time_ns()
-        outcome = self._attempt(contract)
+        outcome = await self._attempt(contract, pace)
+        cpu_ms = (time.thread_time_ns() - cpu_ns) / 1e6
         return StatusReport(
             id=report_id,
             action_id=contract.action_id,
             attempt=contract.attempt,
             start_ns=start_ns,
             end_ns=max(start_ns, time.time_ns()),
-            resource_usage=ResourceUsage(cpu_ms=(time.thread_time_ns() - cpu_ns) / 1e6),
+            # On an event loop, this thread's time is other tasks' too.
+            resource_usage=ResourceUsage(cpu_ms=cpu_ms) if pace is BLOCKING else None,
             **outcome,
         )
 
-    def _attempt(self, contract: Contract) -> Object:
+    async def _attempt(self, contract: Contract, pace: Pace) -> Object:
         action = self._actions.get(contract.action_type)
         if action is None:
             message = f"This Harness has no action {contract.action_type}."
@@ -95,13 +104,11 @@ class Harness:
             contract.action_id, contract.intent_id, contract.attempt, contract.constraints
         )
         arguments = contract.params | dict.fromkeys(action.contexts, context)
-        try:
-            action.signature.bind(**arguments)
-        except TypeError as error:
-            message = f"{contract.action_type}: {error}."
+        if mismatch := action.mismatch(arguments):
+            message = f"{contract.action_type}: {mismatch}."
             return _failure(ActionFailed(message, code="ERR_PARAMS_MISMATCH", retryable=False))
         try:
-            output = action.function(**arguments)
+            output = await pace.call(action.function, **arguments)
         except ActionFailed as failure:
             return _failure(failure)
         except Exception as error:

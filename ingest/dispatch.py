@@ -26,6 +26,7 @@ from brainloop.domain.events import LoopEvent, Ruling, Settlement, TurnLinked
 from brainloop.domain.hearing import Context
 from brainloop.domain.loop import Loop, Stamp
 from brainloop.domain.project import Project, ProjectEvent
+from brainloop.domain.requests import ViewQuery
 from brainloop.domain.streams import CONVERSATION, INTENT, PROJECT, TALLY, TallySet, TurnAdded
 from brainloop.domain.values import to_ns
 from brainloop.domain.views import Answer, Caller, IntentView
@@ -116,9 +117,9 @@ class Dispatcher:
             raise BrainLoopError("ERR_NOT_FOUND", f"There is no intent {intent_id!r}.")
         return stream
 
-    def view(self, loop: Loop, since: int) -> IntentView:
+    def view(self, loop: Loop, query: ViewQuery) -> IntentView:
         governing = None if loop.intent.observed else self.world.project.governing(loop.agent)[0]
-        return view_of(loop, governing, since)
+        return view_of(loop, governing, query)
 
     def change_project(self, decide: Callable[[Project], list[ProjectEvent]]) -> Project:
         stream, stamp = self._stream(PROJECT), Stamp(self._clock(), self._caller.name)

@@ -24,7 +24,7 @@ from clickhouse_connect.driver.exceptions import Error
 from brainloop.projections.projector import SETTINGS, Projector
 from brainloop.store.sqlite import SqliteRecorder
 
-_PAUSE_S = 0.5
+_PAUSE_S = 1.0
 _REQUEST_BYTES = 1 << 20
 _QUERY_SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,

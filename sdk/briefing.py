@@ -1,6 +1,6 @@
 """What a Brain is shown, and short ways to write its answer."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,7 +29,7 @@ class Briefing:
 
     @property
     def actions(self) -> dict[str, Allowed]:
-        return self.intent.actions
+        return self.intent.actions or {}
 
     @property
     def inputs(self) -> tuple[Json, ...]:
@@ -75,4 +75,4 @@ class Briefing:
         return StepDecision(kind=kind, **{"stage": self.stage, **fields})
 
 
-Brain = Callable[[Briefing], StepDecision]
+Brain = Callable[[Briefing], StepDecision | Awaitable[StepDecision]]

@@ -1,6 +1,7 @@
 """Typed calls over a transport."""
 
 import os
+import random
 import time
 from collections.abc import Sequence
 from functools import cache
@@ -10,40 +11,45 @@ import msgspec
 from msgspec import Raw
 
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.limits import COMMAND_BYTES
 from brainloop.domain.payloads import encode
 from brainloop.domain.requests import Batch, Item
 from brainloop.domain.views import Reply
+from brainloop.harness.pace import CONCURRENT
+from brainloop.sdk.coalescer import Coalescer
 from brainloop.sdk.operations import COMMAND_TYPES, COMMANDS, Operation, T
 from brainloop.sdk.transport import Transport
 
 _NAMES = {command.shape: command.name for command in COMMAND_TYPES}
 _decoder = cache(msgspec.json.Decoder)
+_dice = random.Random()  # os.urandom would give up the GIL for each id
+os.register_at_fork(after_in_child=_dice.seed)
 
 
 def new_id() -> str:
     """In order of time, which keeps the store's index compact."""
-    return f"{time.time_ns() // 1_000_000:011x}{os.urandom(7).hex()}"
-
-
-def item(command: object, intent_id: str | None = None, **options: Any) -> Item:
-    return Item(
-        type=_NAMES[type(command)], body=Raw(encode(command)), intent_id=intent_id, **options
-    )
+    return f"{time.time_ns() // 1_000_000:011x}{_dice.getrandbits(56):014x}"
 
 
 class Connection:
     def __init__(self, transport: Transport) -> None:
-        self.transport = transport
+        self.transport, self.pace = transport, transport.pace
+        self._shared = Coalescer(self.send_all, COMMAND_BYTES) if self.pace is CONCURRENT else None
 
-    def call(self, operation: Operation[T], request: object = None, **path: str) -> T:
-        data = self.transport.send(operation, encode(request or {}), path)
+    async def call(self, operation: Operation[T], request: object = None, **path: str) -> T:
+        data = await self.transport.send(operation, encode(request or {}), path)
         return cast(T, _decoder(operation.response).decode(data))
 
-    def send_all(self, items: Sequence[Item]) -> list[Reply]:
-        return self.call(COMMANDS, Batch(commands=list(items)))
+    async def send_all(self, items: Sequence[Item]) -> list[Reply]:
+        return await self.call(COMMANDS, Batch(commands=list(items)))
 
-    def send(self, command: object, intent_id: str | None = None, **options: Any) -> Reply:
-        [reply] = self.send_all([item(command, intent_id, **options)])
+    async def send(self, command: object, intent_id: str | None = None, **options: Any) -> Reply:
+        body = encode(command)
+        item = Item(type=_NAMES[type(command)], body=Raw(body), intent_id=intent_id, **options)
+        if self._shared:
+            reply = await self._shared.submit(item, len(body))
+        else:
+            [reply] = await self.send_all([item])
         if reply.problem:
             raise BrainLoopError(reply.problem.code, reply.problem.detail)
         return reply

@@ -54,8 +54,9 @@ COMMAND_TYPES = (
 )
 
 # fmt: off
-COMMANDS = Operation("commands", "POST", "/v1/commands", requests.Batch, list[views.Reply], EVERYONE)
-INTENT = Operation("intent", "GET", "/v1/intents/{intent_id}", requests.ViewQuery,
+COMMANDS = Operation("commands", "POST", "/v1/commands", requests.Batch,
+                     list[views.Reply], EVERYONE)
+INTENT = Operation("intent", "GET", "/v1/intents/{intent_id}", requests.PastViewQuery,
                    views.IntentView, EVERYONE)
 EVENTS = Operation("events", "GET", "/v1/intents/{intent_id}/events", requests.EventsQuery,
                    list[Object], EVERYONE)

@@ -1,73 +1,117 @@
 """How a client's requests reach a backend."""
 
+import asyncio
 import re
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import quote, urlencode
 
 import msgspec
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.views import Problem
+from brainloop.harness.pace import BLOCKING, CONCURRENT, Pace
 from brainloop.sdk.operations import CREATE_KEY, ROLL_BACK_POLICY, Operation
+
+if TYPE_CHECKING:
+    import aiohttp
+
+_RETRY_AFTER_S = (0.05, 0.2, 0.5, 1.0, 1.5)
+_CONNECT_S, _READ_S = 5, 600
 
 
 class Transport(Protocol):
-    def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
+    pace: Pace
+
+    async def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
         """JSON in and JSON out, so neither side can change the other's objects."""
 
-    def close(self) -> None: ...
+    async def close(self) -> None: ...
 
 
-class HttpTransport:
+class _Http:
     """Retries for a few seconds. That is safe, because every command carries its own id."""
 
-    def __init__(self, url: str, key: str) -> None:
-        import urllib3  # an in-process client never needs it
+    pace: Pace
+    _failures: tuple[type[Exception], ...]
 
+    def __init__(self, url: str, key: str) -> None:
         if not re.fullmatch(r"https?://[^\s/]+\S*", url):
             raise BrainLoopError("ERR_INVALID", f"{url!r} is not a URL like http://127.0.0.1:8470.")
         if not re.fullmatch(r"[!-~]+", key):
             message = "A key is needed: make one with `brainloop keys create`, set BRAINLOOP_KEY."
             raise BrainLoopError("ERR_KEY_INVALID", message)
-        self._url, self._failures = url.rstrip("/"), urllib3.exceptions.HTTPError
-        self._pool = urllib3.PoolManager(
-            maxsize=64,
-            timeout=urllib3.Timeout(connect=5, read=600),
-            headers={"Authorization": f"Bearer {key}", "Content-Type": "application/json"},
-        )
-        self._retry = urllib3.Retry(
-            total=5,
-            backoff_factor=0.1,
-            allowed_methods=None,
-            status_forcelist=(429, 502, 503, 504),
-            raise_on_status=False,
-        )
+        self._url = url.rstrip("/")
+        self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
 
-    def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
+    async def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
         # Dots too: an id such as ".." must not be read as a step up the path.
         quoted = {name: quote(value, safe="").replace(".", "%2E") for name, value in path.items()}
-        url = self._url + operation.path.format_map(quoted)
-        reads = operation.method == "GET"
-        repeatable = operation is not CREATE_KEY and operation is not ROLL_BACK_POLICY
+        url, body = self._url + operation.path.format_map(quoted), request
+        if operation.method == "GET":
+            url, body = f"{url}?{urlencode(msgspec.json.decode(request), doseq=True)}", b""
+        for delay_s in () if operation in (CREATE_KEY, ROLL_BACK_POLICY) else _RETRY_AFTER_S:
+            try:
+                return await self._once(operation.method, url, body)
+            except BrainLoopError as error:
+                if error.code != "ERR_UNAVAILABLE":
+                    raise
+            await self.pace.sleep(delay_s)
+        return await self._once(operation.method, url, body)
+
+    async def _once(self, method: str, url: str, body: bytes) -> bytes:
         try:
-            response = self._pool.urlopen(
-                operation.method,
-                f"{url}?{urlencode(msgspec.json.decode(request), doseq=True)}" if reads else url,
-                body=None if reads else request,
-                retries=self._retry if repeatable else False,
-                redirect=False,
-            )
+            status, data = await self._exchange(method, url, body)
         except self._failures as error:
-            reason = getattr(error, "reason", error)
+            reason = str(error).rpartition(": ")[2] or type(error).__name__
             raise BrainLoopError("ERR_UNAVAILABLE", f"Cannot reach {self._url}: {reason}") from None
-        if response.status == 200:
-            return response.data
+        if status == 200:
+            return data
         try:
-            problem = msgspec.json.decode(response.data, type=Problem)
+            problem = msgspec.json.decode(data, type=Problem)
         except msgspec.DecodeError:
-            message = f"{self._url} answered {response.status}, and not as BrainLoop does."
+            message = f"{self._url} answered {status}, and not as BrainLoop does."
             raise BrainLoopError("ERR_UNAVAILABLE", message) from None
         raise BrainLoopError(problem.code, problem.detail)
 
-    def close(self) -> None:
+    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, bytes]:
+        raise NotImplementedError
+
+
+class BlockingHttp(_Http):
+    pace = BLOCKING
+
+    def __init__(self, url: str, key: str) -> None:
+        import urllib3  # an in-process client never needs it
+
+        super().__init__(url, key)
+        self._failures = (urllib3.exceptions.HTTPError,)
+        timeout = urllib3.Timeout(connect=_CONNECT_S, read=_READ_S)
+        self._pool = urllib3.PoolManager(maxsize=64, timeout=timeout, headers=self._headers)
+
+    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, bytes]:
+        response = self._pool.urlopen(method, url, body=body or None, retries=False, redirect=False)
+        return response.status, response.data
+
+    async def close(self) -> None:
         self._pool.clear()
+
+
+class ConcurrentHttp(_Http):
+    pace = CONCURRENT
+    _pool: "aiohttp.ClientSession | None" = None
+
+    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, bytes]:
+        import aiohttp
+        import yarl
+
+        if self._pool is None:
+            self._failures = (aiohttp.ClientError, asyncio.TimeoutError)
+            timeout = aiohttp.ClientTimeout(connect=_CONNECT_S, sock_read=_READ_S)
+            self._pool = aiohttp.ClientSession(headers=self._headers, timeout=timeout)
+        target, data = yarl.URL(url, encoded=True), body or None
+        async with self._pool.request(method, target, data=data, allow_redirects=False) as response:
+            return response.status, await response.read()
+
+    async def close(self) -> None:
+        if self._pool:
+            await self._pool.close()

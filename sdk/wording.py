@@ -147,7 +147,8 @@ def _ruling(it: Object) -> Line:
     shadow = [f"would {at['effect']}: {at.get('rule', at['code'])}" for at in it.get("shadow", ())]
     ground = it.get("rule") or it.get("code")
     title = _joined(it["ruling"], ground, it.get("clause"), it.get("policy"), *shadow)
-    return Line("Loop", title, it.get("message", ""), _TONES[it["ruling"]])
+    tone = "wait" if shadow and it["ruling"] == "approved" else _TONES[it["ruling"]]
+    return Line("Loop", title, it.get("message", ""), tone)
 
 
 def _span(it: Object) -> Line:

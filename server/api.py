@@ -1,6 +1,5 @@
 """The HTTP API."""
 
-import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -15,11 +14,12 @@ from starlette.requests import ClientDisconnect
 
 from brainloop.domain.commands import Verdict
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.limits import BODY_BYTES
+from brainloop.domain.limits import BODY_BYTES, COMMAND_BYTES
 from brainloop.domain.requests import Item
 from brainloop.domain.views import Answer, Caller, Problem, Reply
 from brainloop.ingest.admit import invalid
 from brainloop.sdk import operations
+from brainloop.sdk.coalescer import Coalescer
 from brainloop.sdk.operations import CommandType, Operation
 from brainloop.server import openapi
 from brainloop.server.batches import job_for, replies_from
@@ -43,28 +43,15 @@ class _Gatherer:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._waiting: list[tuple[list[Job[Reply]], asyncio.Future[Any]]] = []
+        self._shared = Coalescer(self._commit, COMMAND_BYTES)
 
     async def submit(self, caller: Caller, items: list[Item]) -> list[Reply]:
-        loop = asyncio.get_running_loop()
-        jobs, future = (
-            [job_for(caller, it, self._service.clock) for it in items],
-            loop.create_future(),
-        )
-        if not self._waiting:
-            loop.call_soon(self._commit)
-        self._waiting.append((jobs, future))
-        return replies_from(await future)
+        jobs = [job_for(caller, it, self._service.clock) for it in items]
+        return replies_from(await self._shared.submit(jobs, sum(len(it.body) for it in items)))
 
-    def _commit(self) -> None:
-        waiting, self._waiting = self._waiting, []
-        results = iter(
-            self._service.committer.write_all([job for jobs, _ in waiting for job in jobs])
-        )
-        for jobs, future in waiting:
-            own = [next(results) for _ in jobs]
-            if not future.cancelled():
-                future.set_result(own)
+    async def _commit(self, requests: list[list[Job[Reply]]]) -> list[list[Reply | BrainLoopError]]:
+        results = iter(self._service.committer.write_all([job for it in requests for job in it]))
+        return [[next(results) for _ in jobs] for jobs in requests]
 
 
 def create_app(service: Service) -> FastAPI:

@@ -46,8 +46,8 @@ def _perform(
     dispatcher = Dispatcher(draft, caller, clock)
     handled = _dispatch(dispatcher, item, command)
     reply = Reply(handled.answer, duplicate=handled.duplicate)
-    if item.view_since is not None:
-        reply.intent = dispatcher.view(dispatcher.intent(handled.answer.id).state, item.view_since)
+    if item.view and not (item.type == "decision" and handled.answer.contracts):
+        reply.intent = dispatcher.view(dispatcher.intent(handled.answer.id).state, item.view)
     return reply
 
 

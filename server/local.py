@@ -4,26 +4,33 @@ import getpass
 import os
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from brainloop.domain.views import Caller
+from brainloop.harness.pace import BLOCKING, CONCURRENT, Pace
 from brainloop.ingest.dispatch import Clock
+from brainloop.sdk.async_client import AsyncClient
 from brainloop.sdk.client import Client
-from brainloop.sdk.operations import Operation
+from brainloop.sdk.operations import COMMANDS, Operation
 from brainloop.server.keys import check_project_name
 from brainloop.server.service import Service
 
 
 class LocalTransport:
-    def __init__(self, service: Service, caller: Caller) -> None:
-        self.service, self._caller = service, caller
+    def __init__(self, service: Service, caller: Caller, pace: Pace) -> None:
+        self.service, self.pace, self._caller = service, pace, caller
 
-    def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
+    async def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
         decoded = self.service.request_from(operation, request)
-        return self.service.perform(operation, self._caller, decoded, **path)
+        if operation is COMMANDS:  # on this thread: on another, a commit would wait for the GIL
+            return self.service.perform(operation, self._caller, decoded)
+        return cast(
+            bytes,
+            await self.pace.call(self.service.perform, operation, self._caller, decoded, **path),
+        )
 
-    def close(self) -> None:
-        self.service.close()
+    async def close(self) -> None:
+        await self.pace.call(self.service.close)
 
 
 def data_folder(data: str | os.PathLike[str] | None) -> Path:
@@ -49,7 +56,21 @@ def open(
     the agent's name, and what people do under `actor`, by default the system user.
     """
     caller = local_caller(project, actor)
-    return Client(transport=LocalTransport(Service(data_folder(data), clock), caller))
+    return Client(transport=LocalTransport(Service(data_folder(data), clock), caller, BLOCKING))
+
+
+def open_async(
+    data: str | os.PathLike[str] | None = None,
+    *,
+    project: str | None = None,
+    actor: str | None = None,
+    clock: Clock = time.time_ns,
+) -> AsyncClient:
+    """The async twin of `open`. Its tasks share commits, which run on the event loop."""
+    caller = local_caller(project, actor)
+    return AsyncClient(
+        transport=LocalTransport(Service(data_folder(data), clock), caller, CONCURRENT)
+    )
 
 
 def _user() -> str:

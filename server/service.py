@@ -81,20 +81,22 @@ class Service:
         jobs = [job_for(caller, item, self.clock) for item in batch.commands]
         return replies_from(self.committer.write_all(jobs))
 
-    def intent(self, caller: Caller, query: requests.ViewQuery, intent_id: str) -> views.IntentView:
+    def intent(
+        self, caller: Caller, query: requests.PastViewQuery, intent_id: str
+    ) -> views.IntentView:
         """An intent's state, what it waits for, and how far it is from done."""
 
         def view(dispatcher: Dispatcher) -> views.IntentView:
             stream, store = dispatcher.intent(intent_id), self.committer.store
             if query.at is None:
-                return dispatcher.view(stream.state, query.since)
+                return dispatcher.view(stream.state, query)
             if query.at > stream.version:
                 message = f"Intent {intent_id!r} has versions 1 to {stream.version}."
                 raise BrainLoopError("ERR_NOT_FOUND", message)
             events = (it.event for it in store.history(stream.id, 0, query.at)[::-1])
             named = next((it.policy for it in events if isinstance(it, Ruling)), None)
             policy = dispatcher.world.project.versions.get(named or "")
-            return view_of(store.load(stream.id, query.at).state, policy, query.since)
+            return view_of(store.load(stream.id, query.at).state, policy, query)
 
         return self._read(caller, view)
 

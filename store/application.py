@@ -1,5 +1,6 @@
 """The `eventsourcing` application, and the cache of its aggregates."""
 
+import os
 from collections.abc import Iterator
 from typing import Any, cast
 
@@ -33,6 +34,11 @@ class _SealedMapper(Mapper[str]):
         return unseal(stored_event.state)
 
 
+def _salts() -> Iterator[str]:
+    while True:  # drawn in bulk, because each draw gives up the GIL
+        yield from os.urandom(16 * 1024).hex(" ", 16).split()
+
+
 def _cache(budget: int) -> LRUCache[str, Stream]:
     return LRUCache(budget, getsizeof=lambda stream: min(stream.size, budget // 2))
 
@@ -46,6 +52,7 @@ class EventStore(Application[str]):
         self._recorder = recorder
         self._open, self._ended = _cache(_OPEN_CACHE_BYTES), _cache(_ENDED_CACHE_BYTES)
         self._position = recorder.position()
+        self.salts = _salts()
         super().__init__()
 
     def construct_env(self, name: str, env: Any = None) -> Environment:

@@ -1,6 +1,6 @@
 """Group commit: whoever arrives while a commit is under way shares the next one.
 
-One caller decides for the whole group and commits on its own thread, inside the store's write
+The first in line decides for all, and commits on its own thread, inside the store's write
 lock. So every ruling sees all that came before it, in any process, and no write can conflict.
 """
 
@@ -23,15 +23,16 @@ class _Ticket:
     def __init__(self, jobs: Sequence[Job[Any]]) -> None:
         self.jobs = jobs
         self.results: list[Any] | None = None
+        self.turn = threading.Lock()  # released when this ticket is first in line
+        self.turn.acquire()
 
 
 class Committer:
     def __init__(self, store: EventStore) -> None:
         self.store = store
         self._store_lock = threading.Lock()
-        self._turn = threading.Condition(threading.Lock())
-        self._queue: list[_Ticket] = []
-        self._busy = False
+        self._line_lock = threading.Lock()
+        self._line: list[_Ticket] = []
 
     def read(self, job: Job[T]) -> T:
         with self._store_lock:
@@ -47,25 +48,32 @@ class Committer:
     def write_all(self, jobs: Sequence[Job[T]]) -> list[T | BrainLoopError]:
         """Returns when the events are on disk. A job that fails leaves none, and fails alone."""
         ticket = _Ticket(jobs)
-        with self._turn:
-            self._queue.append(ticket)
-            while self._busy and ticket.results is None:
-                self._turn.wait()
-            if ticket.results is not None:
-                return ticket.results
-            self._busy, group, self._queue = True, self._queue, []
+        try:
+            with self._line_lock:
+                self._line.append(ticket)
+                first = self._line[0] is ticket
+            if not first:
+                ticket.turn.acquire()
+            if ticket.results is None:
+                self._serve_line()
+        finally:
+            # One thread is woken at a time. Woken together, they would only fight over the GIL.
+            with self._line_lock:
+                first = self._line[0] is ticket
+                self._line.remove(ticket)
+                if first and self._line:
+                    self._line[0].turn.release()
+        return ticket.results or []
+
+    def _serve_line(self) -> None:
+        group = list(self._line)
         try:
             self._commit(group)
         except BaseException as error:
-            for it in group:
-                it.results = [_as_refusal(error)] * len(it.jobs)
+            for ticket in group:
+                ticket.results = [_as_refusal(error)] * len(ticket.jobs)
             if not isinstance(error, Exception):
                 raise
-        finally:
-            with self._turn:
-                self._busy = False
-                self._turn.notify_all()
-        return ticket.results or []
 
     def close(self) -> None:
         with self._store_lock:

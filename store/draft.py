@@ -1,6 +1,5 @@
 """Events that are decided but not yet durable. Nothing reaches the cache until they are."""
 
-from secrets import token_hex
 from typing import Any
 
 from msgspec.structs import replace
@@ -54,7 +53,7 @@ class Draft:
             state=loop.state if loop else None,
             prev=stream.hash,
         )
-        recorded = seal(head, event, token_hex(16))
+        recorded = seal(head, event, next(self.store.salts))
         state: Any = loop or next_state(name, stream.state, recorded)
         self.events.append(recorded)
         self._before.append(stream)

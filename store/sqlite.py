@@ -4,8 +4,8 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -20,8 +20,35 @@ _PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",  # on macOS a plain fsync stops at the drive's cache
     "cache_size = -32768",
-    "wal_autocheckpoint = 4000",
+    "wal_autocheckpoint = 1000",
 )
+
+
+class _Transaction:
+    """Joins the transaction that is open. A single read needs none."""
+
+    def __init__(self, cursor: sqlite3.Cursor, lock: "threading.RLock", writes: bool) -> None:
+        self._cursor, self._lock, self._owns = cursor, lock, writes
+
+    def __enter__(self) -> sqlite3.Cursor:
+        self._lock.acquire()
+        try:
+            self._owns = self._owns and not self._cursor.connection.in_transaction
+            return self._cursor.execute("BEGIN IMMEDIATE") if self._owns else self._cursor
+        except BaseException as error:
+            self.__exit__(type(error), error, None)
+            raise
+
+    def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
+        try:
+            if self._owns:
+                self._cursor.connection.__exit__(kind, error, traceback)
+        except sqlite3.Error as failure:
+            error = failure
+        finally:
+            self._lock.release()
+        if isinstance(error, sqlite3.Error):
+            raise BrainLoopError("ERR_UNAVAILABLE", f"The event store failed: {error}.") from error
 
 
 class _Datastore(SQLiteDatastore):
@@ -29,7 +56,7 @@ class _Datastore(SQLiteDatastore):
 
     def __init__(self, file: Path) -> None:
         super().__init__(str(file), originator_id_type="text")
-        self._file, self._pid, self._lock = file, os.getpid(), threading.RLock()
+        self._pid, self._lock = os.getpid(), threading.RLock()
         self._connection = sqlite3.connect(
             file, timeout=_LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False
         )
@@ -39,21 +66,11 @@ class _Datastore(SQLiteDatastore):
             for pragma in _PRAGMAS:
                 cursor.execute(f"PRAGMA {pragma}").fetchall()
 
-    @contextmanager
-    def transaction(self, *, commit: bool) -> Iterator[Any]:
-        if os.getpid() != self._pid:
+    def transaction(self, *, commit: bool) -> Any:
+        if commit and os.getpid() != self._pid:
             message = "A data folder cannot be shared across fork(): open it in the child."
             raise BrainLoopError("ERR_UNAVAILABLE", message)
-        with self._lock:
-            try:
-                if not commit or self._connection.in_transaction:
-                    yield self._cursor
-                    return
-                with self._connection:
-                    self._cursor.execute("BEGIN IMMEDIATE")
-                    yield self._cursor
-            except sqlite3.Error as error:
-                raise BrainLoopError("ERR_UNAVAILABLE", f"{self._file}: {error}.") from error
+        return _Transaction(self._cursor, self._lock, commit)
 
     def close(self) -> None:
         super().close()
@@ -94,7 +111,7 @@ class SqliteRecorder(SQLiteApplicationRecorder):
         c.executemany(self.insert_events_statement, rows)
 
     def position(self) -> int:
-        return self.max_notification_id() or 0
+        return self._rows("SELECT max(rowid) FROM stored_events")[0][0] or 0
 
     def streams_written(self, after: int) -> list[str]:
         query = "SELECT originator_id FROM stored_events WHERE rowid > ?"

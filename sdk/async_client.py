@@ -1,0 +1,277 @@
+"""Every method of the clients, written once."""
+
+import math
+import os
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
+
+import msgspec
+
+from brainloop.domain import commands, requests
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.values import Json, Object
+from brainloop.domain.views import (
+    Answer,
+    Caller,
+    IntentRow,
+    IntentView,
+    KeyView,
+    KpiDefinition,
+    NewKey,
+    PolicyView,
+    Rebuilt,
+    ReplayReport,
+    Reply,
+)
+from brainloop.harness.functions import Harness
+from brainloop.sdk import operations as api
+from brainloop.sdk.briefing import Brain
+from brainloop.sdk.connection import Connection, new_id
+from brainloop.sdk.runner import Environment, Runner
+from brainloop.sdk.transport import ConcurrentHttp, Transport
+
+if TYPE_CHECKING:
+    import pandas
+
+DEFAULT_URL = "http://127.0.0.1:8470"
+
+
+def read_policy(file: str | os.PathLike[str]) -> requests.PolicyText:
+    try:
+        return requests.PolicyText(text=Path(file).read_text("utf-8-sig"), file=str(file)[-1000:])
+    except OSError as error:
+        raise BrainLoopError("ERR_INVALID", f"Cannot read {file}: {error.strerror}.") from None
+    except UnicodeDecodeError:
+        raise BrainLoopError("ERR_INVALID", f"{file} is not UTF-8 text: save it as that.") from None
+
+
+def address(url: str | None, key: str | None) -> tuple[str, str]:
+    url = url or os.environ.get("BRAINLOOP_URL") or DEFAULT_URL
+    return url, (key or os.environ.get("BRAINLOOP_KEY", "")).strip()
+
+
+class AsyncClient:
+    """Tasks that share it share their trips. Every failure is a `BrainLoopError`."""
+
+    def __init__(
+        self, url: str | None = None, key: str | None = None, *, transport: Transport | None = None
+    ) -> None:
+        self.connection = Connection(transport or ConcurrentHttp(*address(url, key)))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self.connection.transport.close()
+
+    # Agents
+
+    async def run(
+        self,
+        /,
+        goal: str,
+        *,
+        brain: Brain,
+        harness: Harness,
+        id: str | None = None,
+        environment: Environment = None,
+        wait: bool | float = False,
+        **fields: Any,
+    ) -> IntentView:
+        """Returns when the intent ends or has to wait. With the same `id` it resumes.
+
+        `wait` keeps it going through waits: for so many seconds, or if true for ever. `fields`
+        are those of Intent: agent, constraints, deadline, tags, conversation and so on.
+        """
+        intent = commands.Intent(id=id or new_id(), goal=goal, **fields)
+        runner = Runner(self.connection, brain, harness, environment)
+        return await runner.run(intent, math.inf if wait is True else float(wait))
+
+    async def open_intent(self, /, goal: str, *, id: str | None = None, **fields: Any) -> Answer:
+        return await self.send(None, commands.Intent(id=id or new_id(), goal=goal, **fields))
+
+    async def propose(self, intent_id: str, decision: commands.StepDecision) -> Answer:
+        return await self.send(
+            intent_id, msgspec.structs.replace(decision, id=decision.id or new_id())
+        )
+
+    async def report(
+        self, /, intent_id: str, action_id: str, status: commands.Status, **fields: Any
+    ) -> Answer:
+        fields = {"id": new_id(), "action_id": action_id, "status": status, **fields}
+        return await self.send(intent_id, commands.StatusReport(**fields))
+
+    async def send(self, intent_id: str | None, command: commands.Command | commands.Run) -> Answer:
+        """Any command of `brainloop.domain.commands`."""
+        return cast(Answer, (await self.connection.send(command, intent_id)).answer)
+
+    async def send_all(self, items: Sequence[requests.Item]) -> list[Reply]:
+        """Many commands in one commit. One that fails has a `problem`, and fails alone."""
+        return await self.connection.send_all(items)
+
+    # People
+
+    async def approve(
+        self, intent_id: str, step: str, *, reason: str = "", params: Json = None
+    ) -> Answer:
+        """`params` amends the step, which is then judged again."""
+        answer = commands.Approval(
+            id=new_id(), step=step, approve=True, reason=reason, params=params
+        )
+        return await self.send(intent_id, answer)
+
+    async def deny(self, intent_id: str, step: str, *, reason: str = "") -> Answer:
+        answer = commands.Approval(id=new_id(), step=step, approve=False, reason=reason)
+        return await self.send(intent_id, answer)
+
+    async def reconcile(
+        self, /, intent_id: str, action_id: str, *, happened: bool, **fields: Any
+    ) -> Answer:
+        found = commands.Reconciliation(
+            id=new_id(), action_id=action_id, happened=happened, **fields
+        )
+        return await self.send(intent_id, found)
+
+    async def supply(self, intent_id: str, value: Json, *, step: str | None = None) -> Answer:
+        return await self.send(intent_id, commands.Input(id=new_id(), value=value, step=step))
+
+    async def pause(self, intent_id: str, *, reason: str = "") -> Answer:
+        return await self.send(intent_id, commands.Control(id=new_id(), do="pause", reason=reason))
+
+    async def resume(self, intent_id: str, *, reason: str = "") -> Answer:
+        return await self.send(intent_id, commands.Control(id=new_id(), do="resume", reason=reason))
+
+    async def cancel(self, intent_id: str, *, reason: str = "", undo: bool = True) -> Answer:
+        cancel = commands.Control(id=new_id(), do="cancel", reason=reason, undo=undo)
+        return await self.send(intent_id, cancel)
+
+    async def take_over(self, intent_id: str, *, reason: str = "") -> Answer:
+        return await self.send(
+            intent_id, commands.Control(id=new_id(), do="take_over", reason=reason)
+        )
+
+    async def verdict(
+        self,
+        /,
+        id: str,
+        verdict: Literal["right", "wrong"],
+        *,
+        conversation: bool = False,
+        **fields: Any,
+    ) -> Answer:
+        """On an intent, or with `conversation` on the last intent of the conversation `id`."""
+        command = commands.Verdict(id=new_id(), verdict=verdict, **fields)
+        target: Object = {"conversation" if conversation else "intent_id": id}
+        return cast(Answer, (await self.connection.send(command, **target)).answer)
+
+    async def halt(
+        self, agent: str, *, action: str | None = None, lift: bool = False, reason: str = ""
+    ) -> list[requests.Halt]:
+        """Returns the halts that are in force afterwards."""
+        halt = requests.Halt(id=new_id(), agent=agent, action=action, lift=lift, reason=reason)
+        return await self.connection.call(api.HALT, halt)
+
+    async def halts(self) -> list[requests.Halt]:
+        return await self.connection.call(api.HALTS)
+
+    async def outage(self, /, start: datetime, end: datetime, **fields: Any) -> requests.Outage:
+        return await self.connection.call(
+            api.OUTAGE, {"id": new_id(), "start": start, "end": end, **fields}
+        )
+
+    # Reading
+
+    async def intent(self, intent_id: str, *, at: int | None = None) -> IntentView:
+        return await self.connection.call(
+            api.INTENT, requests.PastViewQuery(at=at), intent_id=intent_id
+        )
+
+    async def events(self, intent_id: str) -> list[Object]:
+        events: list[Object] = []
+        while page := await self.connection.call(
+            api.EVENTS, {"after": len(events)}, intent_id=intent_id
+        ):
+            events += page
+        return events
+
+    async def intents(self, /, **filters: Any) -> list[IntentRow]:
+        return await self.connection.call(api.INTENTS, _query(filters))
+
+    async def turns(self, intent: IntentView) -> list[str]:
+        """The ids of the intents in this one's conversation, oldest first."""
+        if intent.conversation is None:
+            return [intent.id]
+        return await self.connection.call(api.TURNS, conversation=intent.conversation)
+
+    async def kpis(self, /, **filters: Any) -> Any:
+        """A dict, or with `by` a list of them."""
+        return await self.connection.call(api.KPIS, _query(filters))
+
+    async def kpi_frame(self, /, **filters: Any) -> "pandas.DataFrame":
+        """A row for each group of `by`, or one row."""
+        import pandas
+
+        if by := filters.get("by"):
+            names = [it.name for it in await self.kpi_definitions()]
+            columns = ["group", *names, "as_of", "lag_events"]
+            frame = pandas.DataFrame(await self.kpis(**filters), columns=columns)
+            return frame.set_index("group").rename_axis(by)
+        return pandas.DataFrame([await self.kpis(**filters)])
+
+    async def intent_frame(self, /, **filters: Any) -> "pandas.DataFrame":
+        import pandas
+
+        rows = map(msgspec.structs.astuple, await self.intents(**filters))
+        return pandas.DataFrame(rows, columns=IntentRow.__struct_fields__)
+
+    async def kpi_definitions(self) -> list[KpiDefinition]:
+        return await self.connection.call(api.KPI_DEFINITIONS)
+
+    async def replay(
+        self, intent_id: str | None = None, *, policy: str | Path | None = None
+    ) -> ReplayReport:
+        """One intent or all. With a `policy` file, under that in place of the recorded versions."""
+        request = requests.ReplayRequest(
+            intent_id=intent_id, policy=read_policy(policy) if policy else None
+        )
+        return await self.connection.call(api.REPLAY, request)
+
+    async def caller(self) -> Caller:
+        return await self.connection.call(api.CALLER)
+
+    # Administration
+
+    async def apply_policy(self, file: str | os.PathLike[str]) -> PolicyView:
+        return await self.connection.call(api.APPLY_POLICY, read_policy(file))
+
+    async def approve_policy(self, version: str) -> PolicyView:
+        return await self.connection.call(api.APPROVE_POLICY, version=version)
+
+    async def roll_back_policy(self, name: str | None = None) -> PolicyView:
+        return await self.connection.call(api.ROLL_BACK_POLICY, requests.PolicyRollback(name=name))
+
+    async def policies(self) -> list[PolicyView]:
+        return await self.connection.call(api.POLICIES)
+
+    async def create_key(self, name: str, role: requests.Role) -> NewKey:
+        return await self.connection.call(api.CREATE_KEY, requests.KeyRequest(name=name, role=role))
+
+    async def revoke_keys(self, name: str) -> list[KeyView]:
+        return await self.connection.call(api.REVOKE_KEYS, requests.KeyRevocation(name=name))
+
+    async def keys(self) -> list[KeyView]:
+        return await self.connection.call(api.KEYS)
+
+    async def rebuild(self) -> Rebuilt:
+        return await self.connection.call(api.REBUILD)
+
+
+def _query(filters: Object) -> Object:
+    tags = [f"{key}={value}" for key, value in (filters.pop("tags", None) or {}).items()]
+    given = {name: value for name, value in filters.items() if value is not None}
+    return given | {"tag": tags} if tags else given
