@@ -65,7 +65,7 @@ SELECT
     argMaxIf(facts.verdict, version, is_verdict),
     argMaxIf(source, version, is_verdict),
     argMaxIf(facts.verdict, version, is_verdict AND source = 'person'),
-    groupUniqArrayIf(facts.policy, facts.policy != ''),
+    arraySort(groupUniqArrayIf(facts.policy, facts.policy != '')),
     groupArrayArray(multiIf(is_tool, [facts.name], facts.ruling = 'approved', facts.actions, [])),
     arrayMap(
         (t, v) -> (t.1, t.2, t.3, t.4, t.5, t.6 OR v != '', (t.6 AND t.3 != '') OR v = 'wrong', t.8, t.9, t.10, t.11, t.12, t.13),
@@ -75,7 +75,8 @@ SELECT
     groupArrayIf(
         (
             facts.actions, facts.ruling, facts.kind, facts.code, facts.rule,
-            arrayMap(s -> if(s.2 = '', s.1, s.2), facts.shadow),
+            -- A step that is judged again after an approval has had its findings counted.
+            arrayMap(s -> if(s.2 = '', s.1, s.2), if(facts.waited_ns IS NULL, facts.shadow, [])),
             if(facts.code = 'ERR_APPROVAL_EXPIRED', NULL, facts.waited_ns / 1e9)
         ),
         type = 'step.ruled' AND (facts.ruling != 'approved' OR facts.waited_ns IS NOT NULL OR notEmpty(facts.shadow))
@@ -102,6 +103,7 @@ FROM (
         SELECT project, opened_ns, stream FROM events
         WHERE batch = {batch:UInt64} AND startsWith(stream, 'intent/')
     )
+    ORDER BY project, opened_ns, stream, version
     LIMIT 1 BY project, opened_ns, stream, version
 )
 GROUP BY project, opened_ns, stream

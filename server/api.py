@@ -1,6 +1,7 @@
 """The HTTP API."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -54,8 +55,18 @@ class _Gatherer:
         return [[next(results) for _ in jobs] for jobs in requests]
 
 
-def create_app(service: Service) -> FastAPI:
-    app = FastAPI(title="BrainLoop", redoc_url=None)
+def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        ready()
+        yield
+
+    app = FastAPI(
+        title="BrainLoop",
+        redoc_url=None,
+        lifespan=lifespan,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+    )
     gatherer, routes = _Gatherer(service), []
 
     def add(operation: Operation[Any], handler: Handler, description: str | None) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from brainloop.domain.envelope import Envelope
+from brainloop.domain.envelope import Head
 from brainloop.domain.values import Object
 from brainloop.domain.views import Problem
 from brainloop.projections.kpis import KPIS
@@ -21,7 +21,13 @@ _Kpis = msgspec.defstruct(
         ("lag_events", int),
     ],
 )
-_RESPONSES = {operations.KPIS.name: _Kpis | list[_Kpis], operations.EVENTS.name: list[Envelope]}  # type: ignore[valid-type]
+_Event = msgspec.defstruct(
+    "Event",
+    [("hash", str), ("salt", str, ""), ("content", Object, {})],
+    bases=(Head,),
+    kw_only=True,
+)
+_RESPONSES = {operations.KPIS.name: _Kpis | list[_Kpis], operations.EVENTS.name: list[_Event]}  # type: ignore[valid-type]
 
 
 class Route(Struct):

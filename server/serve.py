@@ -42,11 +42,10 @@ def serve(
         stack.callback(service.close)
         service.clickhouse.start()
         links = Links(_url(host, port), None)
-        app = create_app(service)
+        app = create_app(service, lambda: ready(links))
         if dashboard:
             address = _start_dashboard(stack, service, host, port)
             links.dashboard = f"{address}/?key={_dashboard_key(stack, service, caller, port)}"
-        ready(links)
         config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_keep_alive=75)
         uvicorn.Server(config).run(sockets=[listener])
 

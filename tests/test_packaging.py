@@ -1,0 +1,24 @@
+import json
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+from tests.support import ROOT
+
+UV = Path(sys.executable).with_name("uv")
+
+
+def test_a_wheel_built_from_the_sdist_runs_the_demo_elsewhere(tmp_path):
+    subprocess.run([UV, "build", "--quiet", "--out-dir", tmp_path, ROOT], check=True)
+    venv.create(tmp_path / "env")
+    python, [wheel] = tmp_path / "env/bin/python", tmp_path.glob("*.whl")
+    subprocess.run([UV, "pip", "install", "-q", "--no-deps", "--python", python, wheel], check=True)
+    [packages] = tmp_path.glob("env/lib/*/site-packages")
+    assert {it.name.split("-")[0] for it in packages.iterdir()} == {"brainloop"}
+    (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+
+    for arguments in (["demo", "--no-serve"], ["kpi"]):
+        command = [python.with_name("brainloop"), *arguments, "--json"]
+        assert json.loads(subprocess.check_output(command, cwd=tmp_path))["intents"] == 48
