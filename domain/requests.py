@@ -87,8 +87,7 @@ class PolicyText(Value, frozen=True, kw_only=True):
 
 
 class PolicyRollback(Value, frozen=True, kw_only=True):
-    name: Name | None = None  # the policy that was applied last, unless given
-    version: Name | None = None  # refused unless this is the one to go, which makes a retry safe
+    version: Name  # the newest of its name in force; naming it makes a retry safe
 
 
 class KeyRequest(Value, frozen=True, kw_only=True):

@@ -253,7 +253,12 @@ class AsyncClient:
         return await self.connection.call(api.APPROVE_POLICY, version=version)
 
     async def roll_back_policy(self, name: str | None = None) -> PolicyView:
-        return await self.connection.call(api.ROLL_BACK_POLICY, requests.PolicyRollback(name=name))
+        """The newest version of `name`, or of any policy."""
+        in_force = [it for it in await self.policies() if it.status in ("enforcing", "shadow")]
+        named = [it.version for it in in_force if name in (None, it.name)]
+        if not named:
+            raise BrainLoopError("ERR_NOT_FOUND", "No such policy is in force.")
+        return await self.connection.call(api.ROLL_BACK_POLICY, {"version": named[-1]})
 
     async def policies(self) -> list[PolicyView]:
         return await self.connection.call(api.POLICIES)

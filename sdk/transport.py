@@ -10,7 +10,7 @@ import msgspec
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.views import Problem
 from brainloop.harness.pace import BLOCKING, CONCURRENT, Pace
-from brainloop.sdk.operations import CREATE_KEY, ROLL_BACK_POLICY, Operation
+from brainloop.sdk.operations import CREATE_KEY, Operation
 
 if TYPE_CHECKING:
     import aiohttp
@@ -49,7 +49,7 @@ class _Http:
         url, body = self._url + operation.path.format_map(quoted), request
         if operation.method == "GET":
             url, body = f"{url}?{urlencode(msgspec.json.decode(request), doseq=True)}", b""
-        for delay_s in () if operation in (CREATE_KEY, ROLL_BACK_POLICY) else _RETRY_AFTER_S:
+        for delay_s in () if operation is CREATE_KEY else _RETRY_AFTER_S:
             try:
                 return await self._once(operation.method, url, body)
             except BrainLoopError as error:

@@ -157,12 +157,8 @@ class Service:
         self, caller: Caller, request: requests.PolicyRollback
     ) -> views.PolicyView:
         """Takes the newest version out, so that the one before it governs again."""
-        version = projects.roll_back_policy(
-            self._project(caller), request.name, request.version
-        ).version
-        project = self._change(
-            caller, lambda it: [projects.roll_back_policy(it, request.name, version)]
-        )
+        version, name = request.version, request.version.rpartition("@")[0]
+        project = self._change(caller, lambda it: [projects.roll_back_policy(it, name, version)])
         return policy_view(project, project.versions[version])
 
     def halts(self, caller: Caller, _: Nothing) -> list[requests.Halt]:
