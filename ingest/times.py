@@ -21,7 +21,7 @@ def parse_time(value: Json, zone: tzinfo, order: DateOrder = None) -> datetime:
     try:
         moment = _from_epoch(text) if _NUMBER.fullmatch(text) else _from_text(text, order)
         return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
-    except (ValueError, OverflowError) as error:
+    except (ValueError, ArithmeticError) as error:
         raise BrainLoopError(
             "ERR_INVALID", f"Cannot read the time {text[:80]!r}: {error}."
         ) from None
@@ -37,7 +37,8 @@ def _from_epoch(text: str) -> datetime:
 def _from_text(text: str, order: DateOrder) -> datetime:
     if re.match(r"\d{4}-\d\d-\d\d([T ][\d:.,]+(Z|[+-][\d:]+)?)?$", text):
         return datetime.fromisoformat(text)
-    text = re.sub(r"(?<=UTC|GMT)(?=[+-]\d)", " ", text)  # else dateutil reverses the offset
+    # After GMT dateutil reverses or drops an offset, and JavaScript adds the zone's name.
+    text = re.sub(r"(?:UTC|GMT) ?([+-][\d:]+)( \(.*\))?", r" \1", text)
     year_first = re.match(r"\d{4}", text)
     day_first = [False] if year_first else [order == "dmy"] if order else [False, True]
     readings = [
