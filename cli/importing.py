@@ -19,7 +19,8 @@ from brainloop.cli.base import BAD_INPUT, Terminal, command, pairs
     callback=pairs,
     metavar="FIELD=PATH",
     help="Where records keep id, time, end, duration, verdict, conversation, subject, agent, goal, "
-    "model, messages or tag.NAME; for example --map verdict=review.passed.",
+    "model, messages or tag.NAME; for example --map verdict=review.passed. "
+    "An empty PATH ignores the field.",
 )
 @click.option("--tz", default="UTC", show_default=True, help="The zone of times that name none.")
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026.")

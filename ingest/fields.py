@@ -1,26 +1,36 @@
 """Where a record keeps its id, time, verdict and so on: the usual names, or the user's own."""
 
+import re
 from collections.abc import Iterable
 from typing import Literal
 
+import msgspec
+
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.payloads import parse_or_keep
 from brainloop.domain.policy_lint import suggestion
-from brainloop.domain.values import Json
+from brainloop.domain.values import SECOND, Amount, Json, Object
 
 USUAL_PATHS = {
-    "id": ("id", "run_id", "trace_id"),
-    "messages": ("messages", "traj", "trajectory", "request.messages", "body.messages", "input"),
-    "time": ("start_time", "started_at", "created_at", "created", "timestamp", "time"),
-    "end": ("end_time", "ended_at", "finished_at", "completed_at"),
-    "duration": ("duration", "duration_s"),
-    "verdict": ("verdict", "reward", "reward_info.reward"),
-    "conversation": ("conversation_id", "session_id", "sessionId", "thread_id"),
-    "subject": ("subject",),
-    "agent": ("agent",),
-    "goal": ("goal",),
-    "model": ("model", "request.model", "body.model", "response.model"),
-    "tag.task": ("task_id",),
-    "tag.trial": ("trial",),
+    field: tuple(paths.split())
+    for field, paths in {
+        "id": "id run_id trace_id custom_id",
+        "messages": "messages traj trajectory conversation conversations history input "
+        "request.messages request.input body.messages body.input params.messages "
+        "request.body.messages",
+        "time": "start_time started_at created_at created timestamp time "
+        "response.created response.created_at",
+        "end": "end_time ended_at finished_at completed_at",
+        "duration": "duration duration_s duration_ms latency_ms",
+        "verdict": "verdict reward reward_info.reward",
+        "conversation": "conversation_id conversationId session_id sessionId thread_id chat_id",
+        "subject": "subject",
+        "agent": "agent",
+        "goal": "goal",
+        "model": "model request.model body.model params.model response.model",
+        "tag.task": "task_id",
+        "tag.trial": "trial",
+    }.items()
 }
 _RIGHT = {"right", "correct", "pass", "passed", "success", "ok", "good", "yes", "y", "true"}
 _WRONG = {"wrong", "incorrect", "fail", "failed", "failure", "bad", "no", "n", "false"}
@@ -35,29 +45,76 @@ class Fields:
                 hint = suggestion(field, USUAL_PATHS)
                 message = f"Cannot map {field!r}.{hint} The fields: {known}, tag.NAME."
                 raise BrainLoopError("ERR_INVALID", message)
-        self.mapped = mapped
-        self.paths = USUAL_PATHS | {field: (path,) for field, path in mapped.items()}
+        self.mapped = {field: path for field, path in mapped.items() if path}
+        self.paths = USUAL_PATHS | {field: (path,) * bool(path) for field, path in mapped.items()}
+        self._starts = [
+            (field, path, (path.lower(), path.lower().partition(".")[0]))
+            for field, paths in self.paths.items()
+            for path in paths
+        ]
 
-    def get(self, record: Json, field: str) -> Json:
-        return first(record, self.paths[field])
+    def of(self, record: Object) -> "Found":
+        found, keys = Found(self), {key.lower() for key in record}
+        for field, path, starts in self._starts:
+            if field in found.values or keys.isdisjoint(starts):
+                continue
+            value = at(record, path)
+            if field == "messages":
+                value = _message_list(value, path)
+            if value not in (None, ""):
+                found.values[field], found.paths[field] = value, path
+        return found
 
-    def text(self, record: Json, field: str) -> str | None:
-        value = self.get(record, field)
+
+class Found:
+    """The fields that one record has, and the path at which each was found."""
+
+    def __init__(self, fields: Fields) -> None:
+        self._fields = fields
+        self.values: Object = {}
+        self.paths: dict[str, str] = {}
+
+    def text(self, field: str) -> str | None:
+        value = self.values.get(field)
         if isinstance(value, dict | list):
-            if field in self.mapped:
-                raise BrainLoopError("ERR_INVALID", f"{self.mapped[field]} is not one value.")
+            if field in self._fields.mapped:
+                raise BrainLoopError("ERR_INVALID", f"{self.paths[field]} is not one value.")
             return None
         if isinstance(value, float) and value.is_integer():
             value = int(value)
         return None if value is None else str(value).strip() or None
 
-    def tags(self, record: Json) -> dict[str, str]:
-        found = {it[4:]: self.text(record, it) for it in self.paths if it.startswith("tag.")}
-        return {name: value for name, value in found.items() if value is not None}
+    def tags(self) -> dict[str, str]:
+        tags = {it[4:]: self.text(it) for it in self.values if it.startswith("tag.")}
+        return {name: value for name, value in tags.items() if value is not None}
 
-    def verdict(self, record: Json) -> Literal["right", "wrong"] | None:
-        path = next((it for it in self.paths["verdict"] if at(record, it) is not None), None)
-        return None if path is None else verdict_from(at(record, path), path)
+    def verdict(self) -> Literal["right", "wrong"] | None:
+        return verdict_from(self.values.get("verdict"), self.paths.get("verdict", ""))
+
+    def duration_ns(self) -> int | None:
+        path = self.paths.get("duration", "")
+        duration = amount(self.values.get("duration"), path)
+        per_second = 1000 if path.endswith(("_ms", "Ms", ".ms")) else 1
+        return None if duration is None else int(duration * SECOND / per_second)
+
+
+def _message_list(value: Json, path: str) -> Json:
+    """A database export holds the list as text, and a Responses request may be one text."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else None
+    if isinstance(parsed := parse_or_keep(value), list):
+        return parsed
+    return [{"role": "user", "content": value}] if path.endswith("input") else None
+
+
+def amount(value: Json, source: str) -> float | None:
+    if value is None or (isinstance(value, str) and value.strip().lower() in {"nan", *_NONE}):
+        return None
+    try:
+        return float(msgspec.convert(value, Amount, strict=False))
+    except msgspec.ValidationError:
+        message = f"{source} is {str(value)[:80]!r}, not a number from 0 to 10^12."
+        raise BrainLoopError("ERR_INVALID", message) from None
 
 
 def verdict_from(value: Json, source: str) -> Literal["right", "wrong"] | None:
@@ -84,19 +141,10 @@ def at(value: Json, path: str) -> Json:
     if isinstance(value, dict) and path in value:
         return value[path]
     key, _, rest = path.partition(".")
+    found = None
     if isinstance(value, dict):
-        lower = key.lower()
-        found = (
-            value[key]
-            if key in value
-            else next((value[k] for k in value if k.lower() == lower), None)
-        )
-    elif (
-        isinstance(value, list)
-        and key.lstrip("-").isdecimal()
-        and -len(value) <= int(key) < len(value)
-    ):
-        found = value[int(key)]
-    else:
-        return None
+        spelt = key if key in value else next((k for k in value if k.lower() == key.lower()), key)
+        found = value.get(spelt)
+    elif isinstance(value, list) and re.fullmatch("-?[0-9]{1,9}", key):
+        found = value[int(key)] if -len(value) <= int(key) < len(value) else None
     return at(found, rest) if rest and found is not None else found

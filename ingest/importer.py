@@ -1,5 +1,6 @@
 """Reads transcripts, and sends them on in batches. A bad record never stops the good ones."""
 
+import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
@@ -16,15 +17,22 @@ from brainloop.domain.values import Object, from_ns
 from brainloop.domain.views import Reply
 from brainloop.ingest.admit import admit
 from brainloop.ingest.fields import at
+from brainloop.ingest.gathering import whole_runs
 from brainloop.ingest.records import Record, records_in
-from brainloop.ingest.transcripts import Options, run_from
+from brainloop.ingest.runs import run_from
+from brainloop.ingest.transcripts import Options, Transcript, is_run, transcript_of
 
 Send = Callable[[Sequence[Item]], list[Reply]]
 
 _BATCH_BYTES = limits.MIB // 2  # agents wait while a batch holds the write lock
 _PROBLEMS_LISTED = 1000
 _PREVIEWS = 5
-_ID_HINT = " If these are different runs, tell them apart with --id-prefix or --map id=PATH."
+_ID_HINT = (
+    " What is recorded cannot change. If these are different runs, tell them apart with"
+    " --id-prefix or --map id=PATH."
+)
+# Claude Code writes these between the messages of a session.
+_BOOKKEEPING = ("summary", "system", "progress", "file-history-snapshot", "queue-operation")
 
 
 class BadRecord(Struct):
@@ -56,17 +64,25 @@ class Importer:
         self._check_mapping(files)
         done_bytes = 0
         for file in files:
-            for record in self._records(file):
-                self._add(record)
-                progress(done_bytes + record.read_bytes)
+            for transcript in whole_runs(self._transcripts(file, progress, done_bytes)):
+                self._add(file, transcript)
             done_bytes += file.stat().st_size
         self._flush()
         return self._report
 
     def _records(self, file: Path) -> Iterator[Record]:
-        fields = self._options.fields
-        key = "id" if "id" in fields.mapped else "conversation"
-        return records_in(file, lambda message: str(fields.get(message, key)))
+        return records_in(file, lambda value: is_run(value, self._options.fields))
+
+    def _transcripts(
+        self, file: Path, progress: Callable[[int], object], done_bytes: int
+    ) -> Iterator[Transcript]:
+        name = _shown(file.name)
+        for record in self._records(file):
+            transcript = transcript_of(record, name, self._options)
+            has_messages = transcript.part or transcript.messages
+            if has_messages or at(record.value, "type") not in _BOOKKEEPING:
+                yield transcript
+            progress(done_bytes + record.read_bytes)
 
     def _check_mapping(self, files: list[Path]) -> None:
         """Before anything is recorded, since a run keeps the labels it first came with."""
@@ -79,16 +95,14 @@ class Importer:
             paths, keys = ", ".join(unseen.values()), ", ".join(islice(example, 30))
             raise BrainLoopError("ERR_INVALID", f"No record has {paths}. The first has: {keys}.")
 
-    def _add(self, record: Record) -> None:
+    def _add(self, file: Path, transcript: Transcript) -> None:
         try:
-            if record.problem:
-                raise BrainLoopError("ERR_INVALID", record.problem)
-            run = run_from(record, self._options)
+            run = run_from(transcript, self._options)
             body = encode(run)
             if self._send is None or len(body) > limits.COMMAND_BYTES:
                 run = admit(body, Run)
         except BrainLoopError as error:
-            self._reject(record.file, record.position, error.message)
+            self._reject(file, transcript.position, error.message)
             return
         self._count(run)
         if (
@@ -96,7 +110,7 @@ class Importer:
             or len(self._batch) == limits.BATCH_COMMANDS
         ):
             self._flush()
-        self._batch.append((record.file, record.position, Item(type="run", body=Raw(body))))
+        self._batch.append((file, transcript.position, Item(type="run", body=Raw(body))))
         self._batch_bytes += len(body)
 
     def _flush(self) -> None:
@@ -117,7 +131,7 @@ class Importer:
     def _reject(self, file: Path, position: str, problem: str) -> None:
         self._report.rejected += 1
         if len(self._report.problems) < _PROBLEMS_LISTED:
-            self._report.problems.append(BadRecord(str(file), position, problem))
+            self._report.problems.append(BadRecord(_shown(str(file)), position, problem))
 
     def _count(self, run: Run) -> None:
         intent, actions = run.intent, sum(span.kind == "tool" for span in run.spans)
@@ -135,3 +149,7 @@ class Importer:
                     "verdict": run.verdict and run.verdict.verdict,
                 }
             )
+
+
+def _shown(path: str) -> str:
+    return os.fsencode(path).decode(errors="replace")

@@ -1,12 +1,11 @@
 """Finds the records in files and folders of JSON and JSON Lines, gzipped or not."""
 
 import gzip
-import sqlite3
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
-from itertools import chain, groupby, islice
+from itertools import chain
 from pathlib import Path
+from stat import S_ISDIR
 from typing import IO, cast
 
 from msgspec import Struct
@@ -15,13 +14,13 @@ from brainloop.domain import limits, payloads
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json, Object
 
+_WHOLE = "the file"
 _LINES = (".jsonl", ".ndjson")
 _SUFFIXES = tuple(plain + packed for plain in (".json", *_LINES) for packed in ("", ".gz"))
 _WRAPPERS = ("simulations", "results", "runs", "conversations", "records", "data")
 
 
 class Record(Struct):
-    file: Path
     position: str
     value: Json = None
     problem: str | None = None
@@ -29,81 +28,60 @@ class Record(Struct):
     read_bytes: int = 0  # of the file, so far
 
 
+IsRun = Callable[[Json], bool]
+
+
 def files_in(paths: Iterable[Path]) -> list[Path]:
-    files = []
-    for path in paths:
-        if not path.exists():
-            raise BrainLoopError("ERR_INVALID", f"{path} does not exist.")
-        inside = sorted(
-            file
-            for file in path.rglob("*")
-            if file.is_file() and file.name.lower().endswith(_SUFFIXES)
-            if not any(part.startswith(".") for part in file.relative_to(path).parts)
-        )
-        if path.is_dir() and not inside:
-            raise BrainLoopError("ERR_INVALID", f"{path} holds no {', '.join(_SUFFIXES)} file.")
-        files += inside or [path]
+    try:
+        return [file for path in paths for file in _files_at(path)]
+    except OSError as error:
+        raise BrainLoopError("ERR_INVALID", f"{error.filename}: {error.strerror}.") from None
+
+
+def _files_at(path: Path) -> list[Path]:
+    if not S_ISDIR(path.stat().st_mode):
+        return [path]
+    files = sorted(
+        file
+        for file in path.rglob("*")
+        if file.is_file() and file.name.lower().endswith(_SUFFIXES)
+        if not any(part.startswith(".") for part in file.relative_to(path).parts)
+    )
+    if not files:
+        raise BrainLoopError("ERR_INVALID", f"{path} holds no {', '.join(_SUFFIXES)} file.")
     return files
 
 
-def is_message(value: Json) -> bool:
-    if not isinstance(value, dict):
-        return False
-    inner = value.get("message")
-    typed = value.get("type") in ("function_call", "function_call_output", "reasoning")
-    return typed or "role" in value or (isinstance(inner, dict) and "role" in inner)
-
-
-def records_in(file: Path, run_of: Callable[[Object], str]) -> Iterator[Record]:
-    """Loose messages are gathered into one record for each `run_of` them."""
-    with closing(sqlite3.connect("")) as spool:  # on disk, so that memory does not grow
-        spool.execute("CREATE TABLE messages (run, position, message)")
-        record = None
-        for record in _values(file):
-            if is_message(record.value) and "messages" not in record.value:
-                row = (run_of(record.value), record.position, payloads.encode(record.value))
-                spool.execute("INSERT INTO messages VALUES (?, ?, ?)", row)
-            else:
-                yield record
-        if record is None:
-            yield Record(file, "line 1", problem="The file holds no records.")
-        rows = spool.execute("SELECT * FROM messages ORDER BY run, rowid")
-        for _, group in groupby(rows, key=lambda row: row[0]):
-            _, positions, encoded = zip(*group, strict=True)
-            messages = [payloads.parse(message) for message in encoded]
-            shared = {key: it for message in messages[::-1] for key, it in message.items()}
-            for own in ("id", "uuid", "usage", "cost", "cost_usd", "duration"):
-                shared.pop(own, None)
-            yield Record(file, positions[0], {**shared, "messages": messages})
-
-
-def _values(file: Path) -> Iterator[Record]:
-    name = file.name.lower()
+def records_in(file: Path, is_run: IsRun) -> Iterator[Record]:
+    """A list of records is taken apart, unless `is_run` says that it is one run's messages."""
+    name, record = file.name.lower(), None
     try:
         with file.open("rb") as raw:
             stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if name.endswith(".gz") else raw
-            for record in _parse(file, stream, name.removesuffix(".gz").endswith(_LINES)):
-                record.read_bytes = raw.tell()
-                yield record
+            for value in _values(stream, name.removesuffix(".gz").endswith(_LINES)):
+                for record in _unwrapped(value, is_run):
+                    record.read_bytes = raw.tell()
+                    yield record
     except (OSError, EOFError, zlib.error) as error:
-        yield Record(file, "the file", problem=f"It cannot be read to its end: {error}.")
+        position = f"after {record.position}" if record else _WHOLE
+        yield Record(position, problem=f"It cannot be read to its end: {error}.")
+    else:
+        if record is None:
+            yield Record(_WHOLE, problem="It holds no records.")
 
 
-def _parse(file: Path, stream: IO[bytes], by_line: bool) -> Iterator[Record]:
-    lines = _lines(stream)
-    start = list(islice(lines, 2))
-    if not start:
-        return
-    first = _parsed(file, *start[0])
-    if by_line or (len(start) > 1 and first.problem is None):
-        for record in chain([first], (_parsed(file, *line) for line in chain(start[1:], lines))):
-            yield from _unwrapped(record) if _wrapped(record.value) else [record]
-        return
-    if first.problem:
+def _values(stream: IO[bytes], by_line: bool) -> Iterator[Record]:
+    lines = (_parsed(f"line {number}", line, limits.BODY_BYTES) for number, line in _lines(stream))
+    first = None if by_line else next(lines, None)
+    if first is None:
+        yield from lines
+    elif first.problem:
         stream.seek(0)
-        first = _parsed(file, 1, stream.read(limits.DOCUMENT_BYTES + 1), limits.DOCUMENT_BYTES)
-    first.position = "the file"
-    yield from _unwrapped(first)
+        yield _parsed(_WHOLE, stream.read(limits.DOCUMENT_BYTES + 1), limits.DOCUMENT_BYTES)
+    elif second := next(lines, None):
+        yield from chain([first, second], lines)
+    else:
+        yield Record(_WHOLE, first.value)
 
 
 def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -116,28 +94,27 @@ def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
             line = stream.readline(limits.MIB)
 
 
-def _parsed(file: Path, line: int, data: bytes, most: int = limits.BODY_BYTES) -> Record:
-    record = Record(file, f"line {line}")
+def _parsed(position: str, data: bytes, most: int) -> Record:
+    if len(data) > most:
+        return Record(
+            position, problem=f"It is over {most:,} bytes: write a shorter record a line."
+        )
     try:
-        if len(data) > most:
-            raise BrainLoopError("ERR_TOO_LARGE", f"It is over {most:,} bytes: use shorter lines.")
-        record.value = payloads.parse(data)
+        return Record(position, payloads.parse(data))
     except BrainLoopError as error:
-        record.problem = error.message
-    return record
+        return Record(position, problem=error.message)
 
 
-def _wrapped(value: Json) -> str | None:
-    if not isinstance(value, dict) or "messages" in value:
-        return None
-    return next((key for key in _WRAPPERS if isinstance(value.get(key), list)), None)
-
-
-def _unwrapped(document: Record) -> Iterator[Record]:
-    value, key = document.value, _wrapped(document.value)
-    if key is None and not isinstance(value, list):
-        yield document
+def _unwrapped(record: Record, is_run: IsRun) -> Iterator[Record]:
+    value, header, whole = record.value, {}, record.position == _WHOLE
+    if isinstance(value, dict):
+        key = next((key for key in _WRAPPERS if isinstance(value.get(key), list)), None)
+        if key and not is_run(value):
+            value, header = value[key], {name: it for name, it in value.items() if name != key}
+    # A file that is one list of messages may mix runs, so each message is a record.
+    if not isinstance(value, list) or (not whole and is_run(value)):
+        yield record
         return
-    header = {name: it for name, it in value.items() if name != key} if key else {}
-    for number, record in enumerate(value[key] if key else value, start=1):
-        yield Record(document.file, f"record {number}", record, header=header)
+    within = "" if whole else f"{record.position}, "
+    for number, item in enumerate(value, start=1):
+        yield Record(f"{within}record {number}", item, header=header)
