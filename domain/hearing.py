@@ -59,7 +59,7 @@ class Hearing:
 
     def tally(self, key: str) -> float:
         value = self._written[key] if key in self._written else self.context.world.tally(key)
-        self._seen[key] = value
+        self._seen.setdefault(key, value)  # replay starts from the value before any write
         return value
 
     def add(self, amounts: dict[str, float]) -> dict[str, float]:

@@ -50,11 +50,13 @@ def first_divergence(
     """Under the policy versions that the rulings name, or under `instead`."""
     loop: Loop | None = None
     ignored = _BOOKKEEPING if instead else _WORDING
+    own: dict[str, float] = {}  # a what-if's new quota counts this intent's earlier actions
     for caused in _by_command(history):
         first = caused[0].head
         try:
-            entries = decide(loop, cast(Command, caused[0].event), _context(caused, world, instead))
-        except (BrainLoopError, KeyError, AssertionError, AttributeError) as error:
+            context = _context(caused, world, instead, own)
+            entries = decide(loop, cast(Command, caused[0].event), context)
+        except (BrainLoopError, KeyError, AssertionError, AttributeError, RuntimeError) as error:
             refusal = ("accepted", True, False)
             return _divergence(intent_id, first.version, first.type, refusal, str(error))
         for version, (recorded, entry) in enumerate(zip_longest(caused, entries), first.version):
@@ -62,6 +64,9 @@ def first_divergence(
                 event = (recorded or entry).event.type
                 return _divergence(intent_id, version, event, difference, _why(recorded, entry))
         loop = entries[-1].loop
+        for entry in entries if instead else ():
+            if isinstance(entry.event, Ruling | Settlement):
+                own |= entry.event.tallies
     return None
 
 
@@ -70,7 +75,9 @@ def _by_command(history: list[Recorded]) -> Iterator[list[Recorded]]:
     return (history[start:end] for start, end in zip_longest(starts, starts[1:]))
 
 
-def _context(caused: list[Recorded], now: World, instead: Policy | None) -> Context:
+def _context(
+    caused: list[Recorded], now: World, instead: Policy | None, own: dict[str, float]
+) -> Context:
     seen: dict[str, float] = {}
     policy, trial, previous_turn = _Named("what-if", instead) if instead else None, None, None
     for event in (recorded.event for recorded in caused):
@@ -82,7 +89,7 @@ def _context(caused: list[Recorded], now: World, instead: Policy | None) -> Cont
         elif isinstance(event, TurnLinked):
             previous_turn = event
     return Context(
-        caused[0].stamp, _RecordedWorld(now, seen, instead), policy, trial, previous_turn
+        caused[0].stamp, _RecordedWorld(now, own | seen, instead), policy, trial, previous_turn
     )
 
 
