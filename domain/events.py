@@ -30,6 +30,9 @@ class Finding(Value, frozen=True, kw_only=True):
     def key(self) -> str:
         return f"{self.code}:{self.rule}"
 
+    def admits(self, actor: str) -> bool:
+        return not self.approvers or actor in self.approvers
+
 
 class Ruling(Event, frozen=True, kw_only=True):
     type = "step.ruled"

@@ -149,9 +149,8 @@ def _observed(loop: Loop, span: Span) -> Changes:
 
 def _answered(loop: Loop, approval: Approval, actor: str) -> Changes:
     hold = loop.holds[approval.step]
-    asks = hold.ruling.asks
-    granted = {ask.key for ask in asks if not ask.approvers or actor in ask.approvers}
-    proposal = replace(hold.proposal, granted=hold.proposal.granted | granted)
+    granted = tuple((ask, actor) for ask in hold.ruling.asks if ask.admits(actor))
+    proposal = replace(hold.proposal, granted=hold.proposal.granted + granted)
     return {"proposal": proposal, "holds": _without(loop.holds, approval.step)}
 
 
@@ -159,7 +158,7 @@ def _derived(loop: Loop, event: StepDerived, actor: str) -> Changes:
     if event.origin == "amendment" and (held := loop.proposal):
         decision = replace(held.decision, id=event.step, actions=event.actions)
         proposers = (*held.proposers, actor)
-        amended = replace(held, decision=decision, proposers=proposers, granted=frozenset())
+        amended = replace(held, decision=decision, proposers=proposers, granted=())
         return {"proposal": amended}
     source = loop.actions[event.replaces].proposal if event.replaces else None
     if source:  # rules see the step that the alternative serves

@@ -14,6 +14,7 @@ from brainloop.domain.conditions import to_cel
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import (
+    Finding,
     Origin,
     Outcome,
     RollbackStarted,
@@ -55,8 +56,12 @@ class Proposal(Struct, frozen=True, kw_only=True):
     proposers: tuple[str, ...]
     origin: Origin = "brain"
     replaces: str | None = None
-    granted: frozenset[str] = frozenset()  # keys of the findings that people have approved
+    granted: tuple[tuple[Finding, str], ...] = ()  # what people have approved, and who did
     held_ns: int | None = None
+
+    def is_granted(self, ask: Finding) -> bool:
+        """By someone whom the policy names now, which may not be whom it named then."""
+        return any(it.key == ask.key and ask.admits(actor) for it, actor in self.granted)
 
 
 class Hold(Struct, frozen=True):

@@ -1,12 +1,14 @@
 """What people do to an intent."""
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from brainloop.domain import settlement
 from brainloop.domain.commands import Approval, Control, Input, Reconciliation, Verdict
 from brainloop.domain.ending import end, roll_back
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.events import StepDerived
+from brainloop.domain.events import Finding, StepDerived
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.loop import Hold, OpenAction, Proposal
 from brainloop.domain.ruling import refuse, rule
@@ -22,8 +24,7 @@ def answer(hearing: Hearing, approval: Approval) -> None:
     escalated = [
         action
         for action in loop.actions.values()
-        if action.phase == "escalated"
-        and approval.step in (action.contract.action_id, action.contract.step)
+        if action.phase == "escalated" and _is_named(action, approval.step)
     ]
     if len(escalated) != 1:
         ids = [key for key, action in loop.actions.items() if action.phase == "escalated"]
@@ -69,6 +70,19 @@ def give_verdict(hearing: Hearing, verdict: Verdict) -> None:
     hearing.record(verdict)
 
 
+def _is_named(action: OpenAction, name: str) -> bool:
+    """A late answer to a step's hold must not be taken as an order to run its action again."""
+    never_held = action.proposal.origin == "brain" and action.proposal.held_ns is None
+    return name == action.contract.action_id or (never_held and name == action.contract.step)
+
+
+def _check_named(hearing: Hearing, asks: Sequence[Finding]) -> None:
+    actor = hearing.context.stamp.actor
+    if asks and not any(ask.admits(actor) for ask in asks):
+        named = ", ".join(dict.fromkeys(name for ask in asks for name in ask.approvers))
+        raise BrainLoopError("ERR_APPROVER_NOT_NAMED", f"Only {named} may approve, not {actor}.")
+
+
 def _check_not_own(hearing: Hearing, proposal: Proposal) -> None:
     actor = hearing.context.stamp.actor
     if actor in proposal.proposers:
@@ -82,10 +96,7 @@ def _answer_hold(hearing: Hearing, hold: Hold, approval: Approval) -> None:
         refuse(hearing, hold, "ERR_DENIED", approval.reason or "A person denied it.")
         return
     _check_not_own(hearing, hold.proposal)
-    actor, asks = hearing.context.stamp.actor, hold.ruling.asks
-    if all(ask.approvers and actor not in ask.approvers for ask in asks):
-        named = ", ".join(dict.fromkeys(name for ask in asks for name in ask.approvers))
-        raise BrainLoopError("ERR_APPROVER_NOT_NAMED", f"Only {named} may approve, not {actor}.")
+    _check_named(hearing, hold.ruling.asks)
     amendment = None if approval.params is None else _amendment(hold, approval)
     hearing.record(approval)
     if amendment:
@@ -114,5 +125,7 @@ def _answer_failure(hearing: Hearing, action: OpenAction, approval: Approval) ->
     _check_not_own(hearing, action.proposal)
     if approval.approve:
         hearing.check_may_run(action.contract.action_type)
+        if action.effect_unknown:  # the first approval may be spent
+            _check_named(hearing, [ask for ask, _ in action.proposal.granted if ask.approvers])
     hearing.record(approval)
     settlement.settle_by_person(hearing, action, again=approval.approve, reason=approval.reason)

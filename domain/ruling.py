@@ -28,7 +28,7 @@ def rule(hearing: Hearing) -> Ruling:
     trial = Judgement(hearing, proposal, context.trial.policy) if context.trial else None
     found = [*_unconditional(hearing, proposal, judged.terms), *judged.findings]
     objections = [it for it in found if it[0].effect == "deny"] or [
-        it for it in found if it[0].key not in proposal.granted
+        it for it in found if not proposal.is_granted(it[0])
     ]
     shadow = judged.shadow + trial.shadow if trial else judged.shadow
     ruling = _ruling(hearing, proposal, objections, shadow)

@@ -45,7 +45,10 @@ def settle_overdue(hearing: Hearing, action: OpenAction) -> None:
         overdue = _settlement(action, "false_success", "ERR_LEVEL_NOT_REACHED", message)
     else:
         overdue = _settlement(action, "unknown", "ERR_ACTION_OVERDUE", "No report came in time.")
-    _conclude(hearing, action, replace(overdue, checked=action.progressed), None)
+    # An approval that nobody used in time has expired, and a retry would revive it.
+    expired = action.phase == "issued" and action.proposal.held_ns and action.outcome is None
+    retryable = False if expired else None
+    _conclude(hearing, action, replace(overdue, checked=action.progressed), retryable)
 
 
 def settle_by_person(hearing: Hearing, action: OpenAction, *, again: bool, reason: str) -> None:
