@@ -134,8 +134,11 @@ def _claim(hearing: Hearing, claim: Claim) -> None:
 
 def _report(hearing: Hearing, report: StatusReport) -> None:
     action = hearing.loop.open_action(report.action_id)
-    in_doubt = action.phase == "escalated" and action.outcome == "unknown"
-    if not (action.in_flight or in_doubt or action.phase == "dropped"):
+    if (report.attempt or 0) > action.contract.attempt:
+        message = f"Action {report.action_id} has no attempt {report.attempt}."
+        raise BrainLoopError("ERR_NOT_FOUND", message)
+    in_doubt = action.phase in ("escalated", "dropped") and action.unreported
+    if not (action.in_flight or in_doubt):
         message = f"This attempt of action {report.action_id} has its report already."
         raise BrainLoopError("ERR_ACTION_CLOSED", message)
     hearing.record(report)

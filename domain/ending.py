@@ -5,11 +5,12 @@ from brainloop.domain.hearing import Hearing
 from brainloop.domain.lifecycle import Ending
 from brainloop.domain.loop import OpenAction, newest
 from brainloop.domain.ruling import rule
-from brainloop.domain.settlement import declared
+from brainloop.domain.settlement import declared, write_off
 
 
 def end(hearing: Hearing, ending: Ending, cause: str) -> None:
     """Ends it at once, and undoes nothing more."""
+    _write_off_failures(hearing)
     loop = hearing.loop
     left: list[str] = []
     if loop.rollback:
@@ -20,6 +21,7 @@ def end(hearing: Hearing, ending: Ending, cause: str) -> None:
 
 
 def roll_back(hearing: Hearing, ending: Ending, cause: str) -> None:
+    _write_off_failures(hearing)
     loop = hearing.loop
     if loop.undos or any(_undo_owed(hearing, action) for action in loop.actions.values()):
         hearing.record(RollbackStarted(ending=ending, cause=cause))
@@ -42,10 +44,16 @@ def continue_rollback(hearing: Hearing) -> None:
     rule(hearing)
 
 
+def _write_off_failures(hearing: Hearing) -> None:
+    """Nobody will answer for these now, and they would hold their quota for ever."""
+    for action in hearing.loop.actions.values():
+        if action.phase in ("escalated", "replaced") and not action.effect_unknown:
+            write_off(hearing, action, "It had failed, and the intent is ending.")
+
+
 def _undo_owed(hearing: Hearing, action: OpenAction) -> str | None:
     """The undo that an unsettled action may still need."""
     if action.proposal.origin == "undo":
         return action.contract.action_type
     undo = declared(hearing, action)[1].undo
-    known_harmless = action.outcome == "failed" and not (action.effect_unknown or action.in_flight)
-    return None if undo is None or known_harmless else undo.action
+    return undo.action if undo else None

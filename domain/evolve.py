@@ -251,7 +251,7 @@ def _settled(loop: Loop, event: Settlement, at_ns: int) -> Changes:
             changes["undos"] = loop.undos.push_front(event.undo)
     else:
         kept = _fallen_back(action, event, at_ns)
-        if event.outcome == "abandoned" and action.proposal.origin == "undo":
+        if kept is None and action.proposal.origin == "undo" and not loop.ending:
             changes["not_undone"] = (*loop.not_undone, event.action_type)
     if kept:
         return changes | {"actions": {**loop.actions, event.action_id: kept}}
@@ -264,7 +264,7 @@ def _settled(loop: Loop, event: Settlement, at_ns: int) -> Changes:
 
 def _fallen_back(action: OpenAction, event: Settlement, at_ns: int) -> OpenAction | None:
     failed = replace(
-        action,
+        action.after(event.outcome),
         due_ns=None,
         progressed=False,
         outcome=event.outcome,
@@ -273,7 +273,6 @@ def _fallen_back(action: OpenAction, event: Settlement, at_ns: int) -> OpenActio
         failed_type=action.failed_type or event.action_type,
         failed_ns=action.failed_ns or at_ns,
         tier="person" if action.tier == "person" else event.next,
-        effect_unknown=action.effect_unknown or event.outcome in ("unknown", "false_success"),
     )
     if event.retry:
         due_ns = event.retry.overdue_ns(event.expires_ns or at_ns)
@@ -282,17 +281,20 @@ def _fallen_back(action: OpenAction, event: Settlement, at_ns: int) -> OpenActio
         return replace(failed, phase="replaced")
     if event.next == "person":
         return replace(failed, phase="escalated")
-    doubtful = event.outcome == "unknown" and action.contract.effect != "read"
+    found_harmless = event.outcome == "abandoned" and event.next is None
+    doubtful = failed.effect_unknown and action.contract.effect != "read" and not found_harmless
     return replace(failed, phase="dropped") if doubtful else None
 
 
 def _closed(loop: Loop, *, keep: str | None) -> Changes:
     """Nothing waits any longer. An action that may have had an effect can still be reported."""
-    actions = {
-        key: action if action.phase == keep else replace(action, phase="dropped", due_ns=None)
-        for key, action in loop.actions.items()
-    }
+    actions = {key: it if it.phase == keep else _dropped(it) for key, it in loop.actions.items()}
     return {"actions": actions, "holds": {}, "questions": {}, "proposal": None}
+
+
+def _dropped(action: OpenAction) -> OpenAction:
+    doubted = action.after("unknown") if action.in_flight else action
+    return replace(doubted, phase="dropped", due_ns=None)
 
 
 def _with_result(loop: Loop, action_type: str, output: Json) -> Results:

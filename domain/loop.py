@@ -7,6 +7,7 @@ from operator import attrgetter
 from typing import Literal, TypeVar
 
 from msgspec import Struct
+from msgspec.structs import replace
 from rpds import HashTrieMap, HashTrieSet, List
 
 from brainloop.domain.commands import ActionRequest, Intent, StepDecision, TacticalRequest, Verdict
@@ -85,7 +86,8 @@ class OpenAction(Struct, frozen=True, kw_only=True):
     due_ns: int | None
     draws: dict[str, float] = {}
     progressed: bool = False
-    effect_unknown: bool = False  # some attempt may have had an effect
+    unreported: frozenset[int] = frozenset()  # attempts that ended with an unknown outcome
+    contradicted: bool = False  # some attempt was a false success
     outcome: Outcome | None = None  # of the last attempt that went wrong
     code: str | None = None
     message: str | None = None
@@ -96,6 +98,21 @@ class OpenAction(Struct, frozen=True, kw_only=True):
     @property
     def in_flight(self) -> bool:
         return self.phase == "claimed" or self.phase == "issued"
+
+    @property
+    def effect_unknown(self) -> bool:
+        """Some attempt may have had an effect."""
+        return self.contradicted or bool(self.unreported)
+
+    def after(self, outcome: Outcome) -> OpenAction:
+        """A report of failure speaks for its own attempt only, not for an earlier one."""
+        attempt = {self.contract.attempt}
+        if outcome == "unknown":
+            return replace(self, unreported=self.unreported | attempt)
+        if outcome == "abandoned":
+            return self
+        contradicted = self.contradicted or outcome == "false_success"
+        return replace(self, unreported=self.unreported - attempt, contradicted=contradicted)
 
     def refunds(self) -> dict[str, float]:
         return {key: -amount for key, amount in self.draws.items()}

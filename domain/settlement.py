@@ -71,9 +71,14 @@ def reconcile(hearing: Hearing, action: OpenAction, found: Reconciliation) -> No
         settlement = _settlement(action, "reconciled", None, found.reason or None)
         hearing.record(replace(settlement, undo=_undo(hearing, action, found.output)))
     else:
-        settlement = _settlement(action, "abandoned", None, found.reason or None)
-        tallies = hearing.add(action.refunds())
-        hearing.record(replace(settlement, tallies=tallies, seen=hearing.take_seen()))
+        write_off(hearing, action, found.reason or None)
+
+
+def write_off(hearing: Hearing, action: OpenAction, message: str | None) -> None:
+    """Closes an action that had no effect, and gives back what it took from quotas."""
+    settlement = _settlement(action, "abandoned", None, message)
+    tallies = hearing.add(action.refunds())
+    hearing.record(replace(settlement, tallies=tallies, seen=hearing.take_seen()))
 
 
 def _scope(hearing: Hearing, action: OpenAction, output: Json) -> Scope:
@@ -207,13 +212,14 @@ def _next_tier(
         return None
     if action.proposal.decision.inferred:
         return "brain"
+    in_doubt = action.after(failure.outcome).effect_unknown
     if action.phase == "escalated":  # the plan has run its course; this report reconciles
-        return "brain" if failure.outcome == "failed" else "person"
+        return "person" if in_doubt else "brain"
     if loop.paused or hearing.halted() or hearing.halted(contract.action_type):
         return "person"
     # A side effect is never repeated blindly.
     harmless = contract.effect == "read"
-    no_effect = harmless or (failure.outcome == "failed" and not action.effect_unknown)
+    no_effect = harmless or not in_doubt
     vouched_for = retryable is True and failure.outcome == "unknown"
     repeatable = harmless or declaration.idempotent or vouched_for or failure.outcome == "failed"
     plan = contract.fallback_plan
@@ -224,11 +230,8 @@ def _next_tier(
 
 def _released(hearing: Hearing, action: OpenAction, settlement: Settlement) -> dict[str, float]:
     """An action gives back what it took from quotas only when it is known to have had no effect."""
-    reconciled = settlement.outcome == "failed" and not action.in_flight
-    never_doubted = settlement.outcome in ("failed", "abandoned") and not action.effect_unknown
-    if not (reconciled or never_doubted):
-        return {}
-    return hearing.add(action.refunds())
+    in_doubt = action.after(settlement.outcome).effect_unknown
+    return {} if in_doubt else hearing.add(action.refunds())
 
 
 def _breaker(hearing: Hearing, action: OpenAction, settlement: Settlement) -> dict[str, float]:
