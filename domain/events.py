@@ -36,7 +36,7 @@ class Finding(Value, frozen=True, kw_only=True):
 
 class Ruling(Event, frozen=True, kw_only=True):
     type = "step.ruled"
-    content = ("message", "contracts", "aliases")
+    content = ("message", "contracts", "aliases", "stand_ins")
 
     ruling: Literal["approved", "rejected", "held"]
     code: str | None = None
@@ -49,6 +49,7 @@ class Ruling(Event, frozen=True, kw_only=True):
     stage: str | None = None  # where an approval leaves the intent
     contracts: tuple[Contract, ...] = ()
     aliases: Object = {}
+    stand_ins: dict[str, ActionRequest] = {}  # by action_id, what a breaker asked for instead
     asks: tuple[Finding, ...] = ()
     shadow: tuple[Finding, ...] = ()  # what rules in shadow would have done
     expires_ns: int | None = None  # of a hold, or of contracts that nobody has claimed

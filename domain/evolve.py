@@ -209,7 +209,7 @@ def _approved(loop: Loop, proposal: Proposal, ruling: Ruling, at_ns: int) -> Cha
         due_ns = contract.overdue_ns(due_ns)  # a step's actions may run one after another
         action = OpenAction(
             contract=contract,
-            request=request,
+            request=ruling.stand_ins.get(contract.action_id, request),
             fingerprint=fingerprint(request.action_type, request.params),
             policy=ruling.policy or "",
             proposal=proposal,

@@ -11,7 +11,7 @@ from brainloop.domain.events import Finding
 from brainloop.domain.evolve import fingerprint
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.loop import Loop, Proposal, Results
-from brainloop.domain.policy import Policy, Quota, Rule, Test
+from brainloop.domain.policy import Policy, Quota, Rule, Test, listed
 from brainloop.domain.scope import Scope
 from brainloop.domain.terms import Terms, terms_of
 from brainloop.domain.values import SECOND, digest, from_ns, zone_named
@@ -57,12 +57,19 @@ class Judgement:
         decision = proposal.decision
         here = policy.stage_or_first(self._loop.stage)
         self._staged = proposal.origin == "brain" and not decision.inferred and here is not None
-        moves = self._staged and decision.next_stage not in (None, decision.stage)
+        may_move = self._staged and decision.kind != "give_up"
+        moves = may_move and decision.next_stage not in (None, decision.stage)
         self.stage = decision.next_stage if moves else here
         # Rules see where the step really starts and ends, whatever it left out.
         self._step = replace(decision, stage=here, next_stage=self.stage)
         self._scope = partial(Scope, self._loop, policy, self._earlier, self._step)
         self._judge()
+
+    def apart(self, on_trial: Terms) -> dict[str, float]:
+        """What a policy on trial may count without using up a quota that this one enforces."""
+        name = on_trial.action_type
+        ours = [f"quota/{it.id}/" for it in self._policy.quotas if name not in listed(it.action)]
+        return {key: by for key, by in on_trial.draws.items() if not key.startswith(tuple(ours))}
 
     def _judge(self) -> None:
         kind = self._step.kind
@@ -130,19 +137,37 @@ class Judgement:
             self._deny("ERR_BUDGET_TIME", f"The {seconds:g} s allowed have passed.")
 
     def _action(self, request: ActionRequest) -> Terms:
-        name = request.action_type
+        origin = self._proposal.origin
+        if origin != "brain":
+            return self._terms(request, bare=True, alternative=origin == "alternative")
+        self._check_in_stage(request.action_type)
+        self._check_repeats(request)
+        before = self._drawn.copy()
+        terms = self._terms(request, bare=self._step.inferred)
+        alternative, declared = terms.plan.alternative, terms.action.fallback_plan
+        if alternative is None:
+            return terms
+        if not (declared and declared.alternative == alternative):  # the Brain's own choice
+            self._check_in_stage(alternative.action_type)
+        if not self._tripped(terms):
+            return terms
+        return self._stand_in(alternative.instead_of(request), before) or terms
+
+    def _stand_in(self, request: ActionRequest, drawn: dict[str, float]) -> Terms | None:
+        """None if it needs a person, who would be shown the action that it stands in for."""
+        found, drawn_by_original = len(self.findings), self._drawn
+        self._drawn = drawn
+        terms = self._terms(request, bare=True, alternative=True)
+        if any(finding.effect == "ask" for finding, _ in self.findings[found:]):
+            self.findings, self._drawn = self.findings[:found], drawn_by_original
+            return None
+        terms.stand_in = request
+        return terms
+
+    def _check_in_stage(self, name: str) -> None:
         allowed = self._policy.stage(self.stage).actions
         if self._staged and allowed is not None and name in self._policy.actions.keys() - allowed:
             self._deny("ERR_ACTION_NOT_IN_STAGE", f"Stage {self.stage!r} does not allow {name}.")
-        if self._proposal.origin == "brain":
-            self._check_repeats(request)
-        before = self._drawn.copy()
-        terms = self._terms(request, bare=self._step.inferred or self._proposal.origin != "brain")
-        alternative = terms.plan.alternative
-        if alternative is None or self._proposal.origin != "brain" or not self._tripped(terms):
-            return terms
-        self._drawn = before
-        return self._terms(alternative.instead_of(request), bare=True)
 
     def _check_repeats(self, request: ActionRequest) -> None:
         most = self._policy.budget.repeats
@@ -161,10 +186,12 @@ class Judgement:
         waited_s = self._hearing.at_ns / SECOND - last_s
         return failures >= breaker.failures and waited_s < breaker.retry_after_s
 
-    def _terms(self, request: ActionRequest, *, bare: bool) -> Terms:
+    def _terms(self, request: ActionRequest, *, bare: bool, alternative: bool = False) -> Terms:
         denials, name = self._denials, request.action_type
         of_intent = self._loop.intent.constraints
-        terms = terms_of(request, self._policy, of_intent, self._deny, bare=bare)
+        terms = terms_of(
+            request, self._policy, of_intent, self._deny, bare=bare, alternative=alternative
+        )
         if self._denials > denials and not self._policy.shadow:
             return terms  # rules are written for well-formed actions
         scope = self._scope(params=terms.params, constraints=terms.constraints)

@@ -147,7 +147,7 @@ def _with_contracts(
 ) -> Ruling:
     loop = hearing.loop
     step = loop.actions[proposal.replaces].contract.step if proposal.replaces else ruling.step
-    contracts, draws = [], {}
+    contracts, draws, stand_ins = [], {}, {}
     tallies = hearing.add(handed_back(loop, proposal)) if proposal.replaces else {}
     for n, terms in enumerate(judged.terms):
         # Unique beyond this store, so that it can serve as an idempotency key.
@@ -165,7 +165,9 @@ def _with_contracts(
             level=terms.action.level,
         )
         contracts.append(contract)
-        if drawn := trial.terms[n].draws | terms.draws if trial else terms.draws:
+        if terms.stand_in:
+            stand_ins[contract.action_id] = terms.stand_in
+        if drawn := judged.apart(trial.terms[n]) | terms.draws if trial else terms.draws:
             draws[contract.action_id] = drawn
             tallies |= hearing.add(drawn)
     return replace(
@@ -174,6 +176,7 @@ def _with_contracts(
         actions=tuple([contract.action_type for contract in contracts]),
         contracts=tuple(contracts),
         aliases={name: it for terms in judged.terms for name, it in terms.aliases.items()},
+        stand_ins=stand_ins,
         draws=draws,
         tallies=tallies,
     )

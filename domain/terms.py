@@ -29,12 +29,22 @@ class Terms(Struct):
     plan: FallbackPlan
     aliases: Object
     draws: dict[str, float] = {}
+    stand_in: ActionRequest | None = None  # set if a breaker changed the request
 
 
 def terms_of(
-    request: ActionRequest, policy: Policy, of_intent: Object, deny: Deny, *, bare: bool
+    request: ActionRequest,
+    policy: Policy,
+    of_intent: Object,
+    deny: Deny,
+    *,
+    bare: bool,
+    alternative: bool = False,
 ) -> Terms:
-    """A `bare` request, such as a tool call, never had constraints or a fallback plan."""
+    """A `bare` request, such as a tool call, never had constraints or a fallback plan.
+
+    An `alternative` has no plan of its own either, but it inherits constraints.
+    """
     name = request.action_type
     action = policy.actions.get(name, UNDECLARED)
     if action is UNDECLARED:
@@ -42,7 +52,7 @@ def terms_of(
         deny("ERR_ACTION_UNKNOWN", f"The policy declares no action {name!r}.{hint}")
     _validate(action, "params", request.params, deny)
     constraints = _constraints(request, action, of_intent, deny)
-    if not bare:
+    if alternative or not bare:
         _validate(action, "constraints", constraints, deny)
     plan = _plan(request, action, policy, deny, bare=bare)
     params, aliases = _resolve(request.params, action, policy, deny)
