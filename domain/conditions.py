@@ -21,6 +21,7 @@ from brainloop.domain.values import Json
 _EXACT = 2**53
 _STRING = r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ORDERED_MACRO = re.compile(rf"({_STRING})|\.\s*(?=(?:map|filter)\s*\()")
+_NUL_ESCAPE = re.compile(r"(\\\\)|\\(?:u0000|U00000000|[xX]00|000)")
 _REFERENCE = re.compile(
     rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output)\b"
     r"""(?:\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*["']([^"'\\]+)["']\s*\])?"""
@@ -41,6 +42,7 @@ class Condition:
             if variable:
                 self.names.setdefault(variable, set()).add(field or key or None)
         ordered = _ORDERED_MACRO.sub(lambda match: match[1] or ".ordered().", source)
+        ordered = _NUL_ESCAPE.sub(lambda match: match[1] or "\uffff", ordered)
         # The type checker refuses `1.5 > 1`, which the runtime handles well.
         self._program = _environment().compile(ordered, disable_check=True)
 
@@ -111,7 +113,7 @@ def _from_cel(value: Any) -> Json:
 
 
 def _plain(error: object) -> str:
-    first_line = str(error).splitlines()[0]
+    first_line = str(error).partition("\n")[0]
     return re.sub(r"^(?:[A-Z_]+: )+(?:<input>:\d+:\d+: )?| \[[A-Z_]+\]$", "", first_line)
 
 

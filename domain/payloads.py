@@ -16,18 +16,20 @@ _OWN_LEVELS = 3  # how deep a command itself holds a user's value
 
 _SECRET_NAME = (
     r"(?:password|passwd|passphrase|secret|(?:api|secret|private|access)[_-]?key"
-    r"|(?:access|refresh|auth|api|bearer|session|id|bot)[_-]?token)"
+    r"|(?:access|refresh|auth|api|bearer|session|(?<![a-z])id|bot)[_-]?token)"
 )
 _SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|^(?:proxy-|set-)?(?:authorization|cookie))$", re.I)
 _TOKEN = re.compile(
     r"""(?x)
-      \b(?: sk-[A-Za-z0-9_-]{20,} | [sr]k_(?:live|test)_[A-Za-z0-9]{16,}
+      \b(?: sk-(?=[\w-]{0,60}?[A-Za-z0-9]{16})[A-Za-z0-9_-]{20,}
+          | [sr]k_(?:live|test)_[A-Za-z0-9]{16,}
           | gh[pousr]_[A-Za-z0-9]{30,} | github_pat_\w{30,} | glpat-[\w-]{20,}
           | xox[abprs]-[A-Za-z0-9-]{10,} | (?:AKIA|ASIA)[A-Z0-9]{16}\b | AIza[\w-]{35}
           | hf_[A-Za-z0-9]{30,} | bl_[\w.-]{1,100}\.[0-9a-f]{48}
-          | eyJ[\w-]{8,1000}\.eyJ[\w-]{8,}\.[\w-]* )
+          | (?<!-)eyJ[\w-]{8,}+\.eyJ[\w-]{8,}+\.[\w-]* )
     | (?<=[Bb]earer\ ) (?=[A-Za-z]*[\d_.-]) [\w.~+/-]{16,}=*
-    | -----BEGIN[A-Z ]{0,30}PRIVATE\ KEY----- [^-]* (?:-----END[A-Z ]{0,30}KEY-----)?
+    | -----BEGIN[A-Z ]{0,30}PRIVATE\ KEY----- (?:[^-]++|-(?!----))*+
+      (?:-----END[A-Z ]{0,30}KEY-----)?
     """
 )
 # Each keeps its first group: a password in a URL, then `name=value` and `"name": "value"` in text.
@@ -40,6 +42,7 @@ _SIGNS = (
     *("passw", "passp", "secret", "key", "token", "authoriz", "cookie", "bearer ", "://", "sk-"),
     *("k_live_", "k_test_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
     *("xox", "akia", "asia", "aiza", "hf_", "bl_", "eyj"),
+    *(":\\/", "\\u00"),  # JSON escapes that could hide one of the others
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
