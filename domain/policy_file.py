@@ -15,6 +15,18 @@ from brainloop.domain.payloads import encode
 from brainloop.domain.policy import Action, Policy, Stage
 from brainloop.domain.policy_lint import Path, mistakes, suggestion
 
+# The YAML library lets the last three out for a bad tag, key or version.
+_UNREADABLE = (
+    YAMLError,
+    RecursionError,
+    ValueError,
+    BrainLoopError,
+    KeyError,
+    TypeError,
+    AssertionError,
+)
+_EXPANDED_CHARACTERS = 16 * limits.POLICY_BYTES
+
 
 @lru_cache(maxsize=64)
 def parse_policy(text: str, file: str = "policy") -> Policy:
@@ -43,21 +55,36 @@ def _load(text: str, file: str) -> tuple[Node, Any]:
     except MarkedYAMLError as error:
         line = error.problem_mark.line + 1
         raise BrainLoopError("ERR_POLICY_INVALID", f"{file}:{line}: {error.problem}") from None
-    except (YAMLError, RecursionError, ValueError, BrainLoopError) as error:
+    except _UNREADABLE as error:
         raise BrainLoopError("ERR_POLICY_INVALID", f"{file}:1: {error}") from None
 
 
 def _refuse_expansion(root: Node) -> None:
-    waiting = [root]
+    waiting, characters = [root], 0
     for _ in range(limits.POLICY_NODES):
         if not waiting:
             return
         node = waiting.pop()
         if isinstance(node, MappingNode):
+            _refuse_repeated_keys(node)
             waiting += [part for pair in node.value for part in pair]
         elif isinstance(node, SequenceNode):
             waiting += node.value
+        elif (characters := characters + len(node.value)) > _EXPANDED_CHARACTERS:
+            raise YAMLError(f"it expands to more than {_EXPANDED_CHARACTERS:,} characters")
+        if len(waiting) > limits.POLICY_NODES:
+            break
     raise YAMLError(f"it expands to more than {limits.POLICY_NODES:,} values")
+
+
+def _refuse_repeated_keys(mapping: MappingNode) -> None:
+    """The library stops looking for them in a mapping that merges another with `<<`."""
+    seen = set()
+    for key in (key for key, _ in mapping.value if isinstance(key.value, str)):
+        if key.value in seen:
+            problem = f"duplicate key {key.value!r}"
+            raise MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        seen.add(key.value)
 
 
 def _locate(data: Any, error: msgspec.ValidationError) -> tuple[Path, str]:

@@ -55,7 +55,9 @@ def _action(policy: Policy, name: str, action: Action) -> Mistakes:
     yield from _schema((*path, "params"), action.params)
     yield from _schema((*path, "constraints"), action.constraints)
     yield from _expression(policy, (*path, "check"), action.check, _OF_OUTPUT, (name,))
-    if fields := (action.params or {}).get("properties"):
+    if action.approvers and not action.asks_a_person:
+        yield (*path, "approvers"), "nobody is asked: add `needs_approval: true`."
+    if fields := _parameters(action):
         yield from _undeclared((*path, "aliases"), "parameter", action.aliases, fields)
     alternative = action.fallback_plan and action.fallback_plan.alternative
     if alternative:
@@ -140,12 +142,17 @@ def _expression(
 def _misspelt_params(
     policy: Policy, path: Path, fields: list[str], actions: Collection[str]
 ) -> Mistakes:
-    schemas = [policy.actions[name].params or {} for name in actions if name in policy.actions]
-    declared = {field for schema in schemas for field in schema.get("properties") or ()}
-    if all(schema.get("properties") for schema in schemas):
+    of_each = [_parameters(policy.actions[name]) for name in actions if name in policy.actions]
+    declared = {field for parameters in of_each for field in parameters}
+    if all(of_each):
         # A schema may leave parameters out, so only a near miss is surely a mistake.
         near = [field for field in fields if get_close_matches(field, declared, cutoff=0.8)]
         yield from _undeclared(path, "parameter", near, declared)
+
+
+def _parameters(action: Action) -> Collection[str]:
+    properties = (action.params or {}).get("properties")
+    return properties if isinstance(properties, dict) else ()
 
 
 def _schema(path: Path, schema: Object | None) -> Mistakes:
