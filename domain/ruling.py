@@ -126,7 +126,7 @@ def _obstacles(
         if carries_credential(it):
             message = "holds a credential, which is masked. Let the action fetch it itself."
             yield "ERR_CREDENTIAL_IN_PARAMS", f"The input of {it.action_type} {message}"
-        if proposal.origin == "brain" and _awaits_person(loop, it.action_type):
+        if proposal.origin != "undo" and _awaits_person(loop, it.action_type):
             yield "ERR_ACTION_UNRESOLVED", f"An earlier {it.action_type} waits for a person."
 
 
