@@ -1,0 +1,32 @@
+from tests.domain.world import ONE_PAYMENT, given, policy
+
+NEVER = {"id": "never", "deny": True}
+
+
+def test_a_rule_in_shadow_is_recorded_and_blocks_nothing():
+    ruling = given(rules=[NEVER | {"shadow": True}]).act("pay")
+    assert (ruling.ruling, [it.rule for it in ruling.shadow]) == ("approved", ["never"])
+
+
+def test_a_policy_in_shadow_blocks_nothing_but_a_halt_still_does():
+    case = given(shadow=True)
+    ruling = case.act("teleport")
+    assert (ruling.ruling, ruling.shadow[0].code) == ("approved", "ERR_ACTION_UNKNOWN")
+    case.world.halt()
+    assert case.act("look").code == "ERR_HALTED"
+
+
+def test_a_policy_on_trial_counts_its_own_quota_beside_the_enforcing_one():
+    case = given()
+    case.world.apply(policy(shadow=True, quotas=[ONE_PAYMENT]), trial=True)
+    case.do("pay")
+    ruling = case.act("pay")
+    assert (ruling.ruling, ruling.trial, ruling.shadow[0].rule) == ("approved", "p@2", "once")
+    assert case.divergence() is None
+
+
+def test_a_policy_on_trial_cannot_use_up_an_enforced_quota():
+    case = given(quotas=[ONE_PAYMENT | {"action": "pay"}])
+    case.world.apply(policy(shadow=True, quotas=[ONE_PAYMENT]), trial=True)
+    case.do("wire")
+    assert case.act("pay").ruling == "approved"
