@@ -22,7 +22,7 @@ def _tell(terminal: Terminal, view: "PolicyView") -> None:
 def check_policy(terminal: Terminal, file: str) -> None:
     """Check a policy file, and change nothing."""
     from brainloop.domain.policy_file import parse_policy
-    from brainloop.sdk.async_client import read_policy
+    from brainloop.sdk.files import read_policy
 
     it = parse_policy(read_policy(file).text, file)
     counts = {part: len(getattr(it, part)) for part in ("stages", "actions", "rules", "quotas")}
@@ -115,3 +115,6 @@ policy = click.Group(
     help="Check, apply and roll back policies.",
 )
 keys = click.Group("keys", [create_key, list_keys, revoke_keys], help="Make and revoke API keys.")
+
+
+SECTIONS = {"Administer": [policy, keys, rebuild]}

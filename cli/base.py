@@ -13,6 +13,7 @@ from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
     from brainloop.sdk.client import Client
+    from brainloop.store.settings import Settings
 
 T = TypeVar("T")
 
@@ -21,6 +22,9 @@ _SETTINGS = {
     "data": ("DIR", "The data folder, ./.brainloop unless given."),
     "url": ("URL", "Use this server in place of a data folder."),
     "key": ("KEY", "The key for --url. The variable keeps it out of the process list."),
+    "store": ("URL", "PostgreSQL as the event store, in place of SQLite."),
+    "kafka": ("HOST:PORT", "Publish every event to these brokers."),
+    "clickhouse": ("URL", "A ClickHouse server, in place of the embedded one."),
     "project": ("NAME", "The project in the data folder, `default` unless given."),
     "actor": ("NAME", "Who you are in the data folder, the system user unless given."),
 }
@@ -32,6 +36,9 @@ class Terminal:
     data: str | None
     url: str | None
     key: str | None
+    store: str | None
+    kafka: str | None
+    clickhouse: str | None
     project: str | None
     actor: str | None
 
@@ -39,11 +46,24 @@ class Terminal:
     def client(self) -> "Client":
         import brainloop
 
-        if self.url:
-            client = brainloop.Client(self.url, self.key)
-        else:
-            client = brainloop.open(self.data, project=self.project, actor=self.actor)
+        client = brainloop.Client(self.url, self.key) if self.url else self.open()
         return click.get_current_context().with_resource(client)
+
+    @cached_property
+    def settings(self) -> "Settings":
+        from brainloop.store.settings import settings_from
+
+        return settings_from(self.data, **self._services())
+
+    def open(self, **options: Any) -> "Client":
+        """A further client in this process. `options` are those of `brainloop.open`."""
+        import brainloop
+
+        own: dict[str, Any] = {"project": self.project, "actor": self.actor, **self._services()}
+        return brainloop.open(self.data, **own | options)
+
+    def _services(self) -> dict[str, str | None]:
+        return {"store": self.store, "kafka": self.kafka, "clickhouse": self.clickhouse}
 
     def show(self, value: T, for_people: Callable[[T], object]) -> None:
         if self.json:

@@ -49,7 +49,7 @@ def import_(
     PATHS are files or folders of OpenAI or Anthropic messages, or of τ-bench or τ²-bench results,
     as JSON or JSON Lines, gzipped or not. Importing a file again adds nothing.
     """
-    from brainloop.cli import render
+    from brainloop.cli import render, render_import
     from brainloop.domain.values import zone_named
     from brainloop.ingest.fields import Fields
     from brainloop.ingest.importer import Importer
@@ -63,6 +63,9 @@ def import_(
     importer = Importer(how, None if dry_run else terminal.client.send_all)
     with render.progress("Importing", sum(file.stat().st_size for file in files)) as advance:
         report = importer.run(files, advance)
-    render.bad_records(report)
-    terminal.show(report, render.imported)
+    render_import.bad_records(report)
+    terminal.show(report, render_import.imported)
     return BAD_INPUT if report.rejected else 0
+
+
+SECTIONS = {"Start": [import_]}

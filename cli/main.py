@@ -2,17 +2,30 @@
 
 import click
 
-from brainloop.cli import administration, importing, people, reading, serving
+from brainloop.cli import (
+    administration,
+    demo,
+    evidence,
+    gates,
+    harness,
+    importing,
+    incidents,
+    operating,
+    people,
+    reading,
+    reflexes,
+    serving,
+    slas,
+)
 from brainloop.cli.base import settings
 
+_MODULES = (
+    *(demo, serving, importing, gates, reading, incidents, slas, people),
+    *(evidence, administration, reflexes, harness, operating),
+)
 _SECTIONS = {
-    "Start": [serving.demo, serving.up, importing.import_],
-    "Look": [reading.kpi, reading.list_, reading.show, reading.replay],
-    "Step in": [
-        *(people.approve, people.deny, people.reconcile, people.supply, people.verdict),
-        *(people.pause, people.resume, people.cancel, people.take_over, people.halt, people.outage),
-    ],
-    "Administer": [administration.policy, administration.keys, administration.rebuild],
+    title: [command for it in _MODULES for command in it.SECTIONS.get(title, ())]
+    for title in ("Start", "Look", "Step in", "Prove", "Administer")
 }
 
 

@@ -179,3 +179,11 @@ def outage(terminal: Terminal, start: str, end: str, tz: str, **fields: Any) -> 
     """Declare downtime."""
     declared = terminal.client.outage(moment(start, tz), moment(end, tz), **fields)
     terminal.show(declared, lambda it: click.echo(f"Recorded an outage of {it.end - it.start}."))
+
+
+SECTIONS = {
+    "Step in": [
+        *(approve, deny, reconcile, supply, verdict),
+        *(pause, resume, cancel, take_over, halt, outage),
+    ]
+}

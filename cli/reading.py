@@ -1,4 +1,4 @@
-"""`kpi`, `list`, `show` and `replay`."""
+"""`kpi` and `list`."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from brainloop.cli.base import FOUND_SOMETHING, Terminal, command, pairs
+from brainloop.cli.base import Terminal, command, pairs
 from brainloop.domain.lifecycle import STATES
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -25,7 +25,7 @@ _FILTERS = (
 )
 
 
-def _filters(function: Callable[..., None]) -> Callable[..., None]:
+def filters(function: Callable[..., None]) -> Callable[..., None]:
     for option in reversed(_FILTERS):
         function = option(function)
     return function
@@ -41,7 +41,7 @@ def moment(text: str, tz: str) -> datetime:
 
 
 @command()
-@_filters
+@filters
 @click.option(
     "--by",
     metavar="DIM",
@@ -53,14 +53,14 @@ def kpi(
     terminal: Terminal, since: str | None, until: str | None, explain: bool, **query: Any
 ) -> None:
     """Show the KPIs, over all time unless told."""
-    from brainloop.cli import render
+    from brainloop.cli import render_figures
 
     client, tz = terminal.client, query["tz"]
     figures = client.kpis(
         since=since and moment(since, tz), until=until and moment(until, tz), **query
     )
     terminal.show(
-        figures, lambda it: render.kpis(it, client.kpi_definitions(), query["by"], explain)
+        figures, lambda it: render_figures.kpis(it, client.kpi_definitions(), query["by"], explain)
     )
 
 
@@ -71,53 +71,15 @@ def kpi(
 @click.option("--search", metavar="TEXT", help="In ids, tags, messages, parameters and outputs.")
 @click.option("--limit", type=int, default=50, show_default=True)
 @click.option("--offset", type=int, default=0)
-@_filters
+@filters
 def list_(terminal: Terminal, since: str | None, until: str | None, tz: str, **query: Any) -> None:
     """List intents, newest first."""
-    from brainloop.cli import render
+    from brainloop.cli import render_figures
 
     rows = terminal.client.intents(
         since=since and moment(since, tz), until=until and moment(until, tz), **query
     )
-    terminal.show(rows, lambda it: render.intents(it, tz, query["limit"]))
+    terminal.show(rows, lambda it: render_figures.intents(it, tz, query["limit"]))
 
 
-@command()
-@click.argument("intent_id", metavar="ID")
-@click.option("--at", type=int, metavar="VERSION", help="As it stood after this event.")
-@click.option("--full", is_flag=True, help="Do not shorten long texts.")
-def show(terminal: Terminal, intent_id: str, at: int | None, full: bool) -> None:
-    """Show an intent's timeline and state."""
-    import msgspec
-
-    from brainloop.cli import render
-
-    client = terminal.client
-    view = client.intent(intent_id, at=at)
-    events = client.events(intent_id)[: view.version]
-    turns = client.turns(view)
-    value = msgspec.structs.asdict(view) | {"turns": turns, "events": events}
-
-    def timeline(_: object) -> None:
-        shown = {it: events if it == intent_id else client.events(it) for it in turns if at is None}
-        render.intent(view, shown or {intent_id: events}, full)
-
-    terminal.show(value, timeline)
-
-
-@command()
-@click.argument("intent_id", metavar="[ID]", required=False)
-@click.option("--all", "everything", is_flag=True, help="Every intent of the project.")
-@click.option("--policy", metavar="FILE", help="Rule under this in place of the recorded versions.")
-def replay(terminal: Terminal, intent_id: str | None, everything: bool, policy: str | None) -> int:
-    """Recompute the rulings and check the hash chain.
-
-    No model is called and nothing is executed. Exits with 1 if anything diverges.
-    """
-    from brainloop.cli import render
-
-    if everything == bool(intent_id):
-        raise click.UsageError("Give an intent's ID, or --all.")
-    report = terminal.client.replay(intent_id, policy=policy)
-    terminal.show(report, render.replayed)
-    return FOUND_SOMETHING if report.diverged else 0
+SECTIONS = {"Look": [kpi, list_]}

@@ -11,7 +11,6 @@ from brainloop.domain.commands import (
     Input,
     Intent,
     Reconciliation,
-    Span,
     StatusReport,
     StepDecision,
     TacticalAnswer,
@@ -26,6 +25,7 @@ from brainloop.domain.evolve import evolve
 from brainloop.domain.hearing import Context, Entry, Hearing
 from brainloop.domain.loop import Loop
 from brainloop.domain.ruling import refuse, rule, rule_in_hindsight
+from brainloop.domain.spans import Span
 
 # An effect that was under way when the intent ended must still get on the record.
 _AFTER_THE_END = (Verdict, StatusReport, Reconciliation)

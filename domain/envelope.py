@@ -5,23 +5,18 @@ head's bytes and is the next event's `prev`. So content can go, and the chain st
 """
 
 from hashlib import sha256
-from typing import Any, get_args
+from typing import Any
 
 import msgspec
 from msgspec import Raw, Struct
 
+from brainloop.domain.catalog import TYPES
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.events import IntentEvent
 from brainloop.domain.lifecycle import State
 from brainloop.domain.loop import Stamp
-from brainloop.domain.project import ProjectEvent
-from brainloop.domain.streams import TallySet, TurnAdded
 from brainloop.domain.values import Event, Object
 
 FORMAT = 1
-TYPES: dict[str, type[Event]] = {
-    event.type: event for event in (*get_args(IntentEvent | ProjectEvent), TallySet, TurnAdded)
-}
 
 
 class Head(Struct, kw_only=True, omit_defaults=True):
@@ -35,6 +30,7 @@ class Head(Struct, kw_only=True, omit_defaults=True):
     actor: str
     command: str | None = None  # the id of the command that caused it
     state: State | None = None  # of an intent, after the event
+    more: bool = False  # the same command has a further event in this stream
     prev: str | None = None
     facts: Object = {}
     content_hash: str | None = None

@@ -3,7 +3,6 @@
 from typing import Any, TypeVar, assert_never
 
 from msgspec.structs import replace
-from rpds import List
 
 from brainloop.domain.commands import (
     Approval,
@@ -12,7 +11,6 @@ from brainloop.domain.commands import (
     Input,
     Intent,
     Reconciliation,
-    Span,
     StatusReport,
     StepDecision,
     TacticalAnswer,
@@ -20,7 +18,6 @@ from brainloop.domain.commands import (
     Tick,
     Verdict,
 )
-from brainloop.domain.conditions import to_cel
 from brainloop.domain.events import (
     IntentEnded,
     IntentEvent,
@@ -39,13 +36,13 @@ from brainloop.domain.loop import (
     OpenAction,
     OpenTactic,
     Proposal,
-    Result,
-    Results,
     Stamp,
+    fingerprint,
     newest,
     state_of,
 )
-from brainloop.domain.values import Json, digest
+from brainloop.domain.observed import observed
+from brainloop.domain.spans import Span
 
 Changes = dict[str, Any]
 T = TypeVar("T")
@@ -70,11 +67,6 @@ def evolve(loop: Loop | None, event: IntentEvent, stamp: Stamp) -> Loop:
     return replace(after, state=state, state_ns=stamp.at_ns, people_ns=loop.people_ns + waited_ns)
 
 
-def fingerprint(action_type: str, params: Json) -> str:
-    """Equal for the same action with the same params, whether a number is written 5 or 5.0."""
-    return digest((action_type, to_cel(params)))[:16]
-
-
 def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
     match command:
         case StepDecision():
@@ -83,7 +75,7 @@ def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
         case StatusReport() | Reconciliation():
             return {"reported": command.output}
         case Span():
-            return _observed(loop, command)
+            return observed(loop, command)
         case Claim():
             action = loop.actions[command.action_id]
             taken = replace(action, phase="claimed", due_ns=action.contract.overdue_ns(stamp.at_ns))
@@ -128,23 +120,6 @@ def _concluded(loop: Loop, event: LoopEvent, stamp: Stamp) -> Changes:
             return {**_closed(loop, keep=None), **ended, "tactics": {}}
         case _:
             assert_never(event)
-
-
-def _observed(loop: Loop, span: Span) -> Changes:
-    changes: Changes = {"cost_usd": loop.cost_usd + (span.cost_usd or 0)}
-    if span.hand_off:
-        changes["ending"] = "handed_off"
-    elif span.kind == "run" and loop.ending != "handed_off":
-        changes["ending"] = "failed" if span.failed else "completed"
-    if span.kind == "tool":
-        name = span.name or ""
-        key = fingerprint(name, span.params)
-        changes["repeats"] = loop.repeats.insert(key, loop.repeats.get(key, 0) + 1)
-        changes["step_count"] = loop.step_count + 1
-        changes["action_ids"] = loop.action_ids.insert(span.id)
-        if not (span.failed or span.unanswered):
-            changes["results"] = _with_result(loop, name, span.output)
-    return changes
 
 
 def _answered(loop: Loop, approval: Approval, actor: str) -> Changes:
@@ -245,7 +220,7 @@ def _settled(loop: Loop, event: Settlement, at_ns: int) -> Changes:
         kept = replace(action, progressed=True)
     elif event.outcome in ("succeeded", "reconciled"):
         kept, step = None, action.contract.step
-        changes["results"] = _with_result(loop, event.action_type, loop.reported)
+        changes["results"] = loop.with_result(event.action_type, loop.reported)
         changes["steps"] = loop.steps.insert(step, loop.steps.get(step, 1) - 1)
         if event.undo:
             changes["undos"] = loop.undos.push_front(event.undo)
@@ -295,11 +270,6 @@ def _closed(loop: Loop, *, keep: str | None) -> Changes:
 def _dropped(action: OpenAction) -> OpenAction:
     doubted = action.after("unknown") if action.in_flight else action
     return replace(doubted, phase="dropped", due_ns=None)
-
-
-def _with_result(loop: Loop, action_type: str, output: Json) -> Results:
-    earlier = loop.results.get(action_type) or List()
-    return {**loop.results, action_type: earlier.push_front(Result(loop.version + 1, output))}
 
 
 def _without(mapping: dict[str, T], *keys: str | None) -> dict[str, T]:

@@ -8,9 +8,8 @@ from brainloop.domain.commands import ActionRequest
 from brainloop.domain.conditions import Unevaluable
 from brainloop.domain.constraints import is_number
 from brainloop.domain.events import Finding
-from brainloop.domain.evolve import fingerprint
 from brainloop.domain.hearing import Hearing
-from brainloop.domain.loop import Loop, Proposal, Results
+from brainloop.domain.loop import Loop, Proposal, Results, fingerprint
 from brainloop.domain.policy import Policy, Quota, Rule, Test, listed
 from brainloop.domain.scope import Scope
 from brainloop.domain.terms import Terms, terms_of

@@ -5,6 +5,7 @@ MIB = 1024 * 1024
 BODY_BYTES = 64 * MIB  # one HTTP request, or one record of an imported file
 DOCUMENT_BYTES = 1024 * MIB  # an imported file that is one JSON value, and so is read whole
 COMMAND_BYTES = 8 * MIB
+EVENT_BYTES = 16 * MIB  # as stored, and so as published to Kafka
 OUTPUT_BYTES = 4 * MIB  # the Harness and `import` cut a larger value, and mark the cut
 NESTING = 64
 BATCH_COMMANDS = 1000

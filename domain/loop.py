@@ -25,7 +25,7 @@ from brainloop.domain.events import (
     Undoing,
 )
 from brainloop.domain.lifecycle import WAITING_FOR_PEOPLE, Ending, State
-from brainloop.domain.values import MILLISECOND, Json, to_ns
+from brainloop.domain.values import MILLISECOND, Json, digest, to_ns
 
 T = TypeVar("T")
 _due_ns = attrgetter("due_ns")
@@ -50,6 +50,11 @@ Results = dict[str, "List[Result]"]  # by action type, newest first
 
 def newest(items: List[T]) -> T:
     return next(iter(items))
+
+
+def fingerprint(action_type: str, params: Json) -> str:
+    """Equal for the same action with the same params, whether a number is written 5 or 5.0."""
+    return digest((action_type, to_cel(params)))[:16]
 
 
 class Proposal(Struct, frozen=True, kw_only=True):
@@ -182,6 +187,10 @@ class Loop(Struct, frozen=True, kw_only=True):
         times += map(_due_ns, self.tactics.values())
         times += map(_due_ns, self.holds.values())
         return min(filter(None, times), default=None)
+
+    def with_result(self, action_type: str, output: Json) -> Results:
+        earlier = self.results.get(action_type) or List()
+        return {**self.results, action_type: earlier.push_front(Result(self.version + 1, output))}
 
     def results_until(self, version: int) -> Results:
         until = {}

@@ -5,13 +5,14 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
-from brainloop.domain.commands import ActionRequest, Span, StepDecision
+from brainloop.domain.commands import ActionRequest, StepDecision
 from brainloop.domain.contracts import Contract
 from brainloop.domain.events import SEMANTICS, Finding, Ruling
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.judgement import Judgement, handed_back
 from brainloop.domain.loop import Hold, Loop, Proposal
 from brainloop.domain.policy import NO_POLICY, Policy
+from brainloop.domain.spans import Span
 from brainloop.domain.terms import Terms, carries_credential
 from brainloop.domain.values import SECOND
 

@@ -152,10 +152,10 @@ class Dispatcher:
             (None, None) if intent.observed else self.world.project.governing(intent.agent)
         )
         previous = self._join_conversation(intent, stamp) if command is intent else None
-        for entry in decide(
-            stream.state, command, Context(stamp, self.world, policy, trial, previous)
-        ):
-            stream = self._draft.append(stream, entry.event, stamp, command.id, entry.loop)
+        entries = decide(stream.state, command, Context(stamp, self.world, policy, trial, previous))
+        for entry in entries:
+            more = entry is not entries[-1]
+            stream = self._draft.append(stream, entry.event, stamp, command.id, entry.loop, more)
             if isinstance(entry.event, Ruling | Settlement):
                 for key, value in entry.event.tallies.items():
                     event = TallySet(value=value, intent_id=intent.id)

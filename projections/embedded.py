@@ -13,20 +13,14 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
+from brainloop.projections.clickhouse import Results
 
 _STARTS = 3
 _PATIENCE_S = 30
 _rows = msgspec.json.Decoder(Object).decode_lines
-
-
-class Results(Struct):
-    tables: list[list[Object]]
-    position: int
-    lag: int  # acknowledged events that the rows do not hold yet
 
 
 class Embedded:

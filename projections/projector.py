@@ -1,6 +1,7 @@
 """Hands stored events to ClickHouse unparsed, and has it recompute the intents they touch."""
 
 import time
+from collections.abc import Iterable
 from hashlib import sha256
 from importlib.resources import files
 
@@ -9,8 +10,9 @@ from clickhouse_connect.driver import Client
 from brainloop.domain.limits import MIB
 from brainloop.store.sqlite import SqliteRecorder
 
-_SCHEMA, _RECOMPUTE = (
-    files(__package__).joinpath(name).read_text() for name in ("schema.sql", "intents.sql")
+_SCHEMA, _PROGRESS, _RECOMPUTE = (
+    files(__package__).joinpath(f"{name}.sql").read_text()
+    for name in ("schema", "progress", "intents")
 )
 _SCHEMA_HASH = sha256((_SCHEMA + _RECOMPUTE).encode()).hexdigest()
 _TABLES = ("checkpoints", "intents", "events")  # in the order to drop them
@@ -28,11 +30,11 @@ SETTINGS = {
 }
 
 
-def project(clickhouse: Client, events: list[bytes]) -> None:
-    """Idempotent, and indifferent to order."""
+def project(clickhouse: Client, events: Iterable[tuple[int, bytes]]) -> None:
+    """Each event comes with its position. Idempotent, and indifferent to order."""
     batch = time.time_ns()
-    # Stored JSON holds no line break, so this marks each event with its batch.
-    lines = b"\n".join([b"", *events]).replace(b"\n{", b'\n{"batch":%d,' % batch)
+    row = b'{"batch":%d,"position":%%d,%%b' % batch
+    lines = b"\n".join([row % (position, data[1:]) for position, data in events])
     clickhouse.raw_insert("events", insert_block=lines, fmt="JSONEachRow")
     clickhouse.command(_RECOMPUTE, parameters={"batch": batch})
 
@@ -40,7 +42,7 @@ def project(clickhouse: Client, events: list[bytes]) -> None:
 def create_tables(clickhouse: Client) -> None:
     for table in _TABLES:
         clickhouse.command(f"DROP TABLE IF EXISTS {table} SYNC")
-    for statement in _SCHEMA.split(";\n"):
+    for statement in [*_SCHEMA.split(";\n"), _PROGRESS]:
         clickhouse.command(statement)
 
 
@@ -61,7 +63,7 @@ class Projector:
         """Projects one batch. False if there was nothing to do."""
         position, events = self._log.log(self.position, _BATCH_EVENTS, _BATCH_BYTES)
         if events:
-            project(self._clickhouse, events)
+            project(self._clickhouse, enumerate(events, self.position + 1))
             row = f"{position}\t{sha256(events[-1]).hexdigest()}\t{_SCHEMA_HASH}\n"
             self._clickhouse.raw_insert("checkpoints", insert_block=row, fmt="TabSeparated")
             self.position = position

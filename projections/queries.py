@@ -10,7 +10,7 @@ from brainloop.domain.requests import KpiQuery, ListQuery
 from brainloop.domain.values import SECOND, Object, from_ns, zone_named
 from brainloop.domain.views import IntentRow
 from brainloop.projections import periods
-from brainloop.projections.embedded import Embedded
+from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.kpis import KPIS
 from brainloop.projections.selection import Selection
 
@@ -44,7 +44,7 @@ WHERE project = {project:String} AND stream = 'project' AND type = 'outage.decla
 
 
 def kpis(
-    clickhouse: Embedded, project: str, project_opened_ns: int, query: KpiQuery, now_ns: int
+    clickhouse: ClickHouse, project: str, project_opened_ns: int, query: KpiQuery, now_ns: int
 ) -> Object | list[Object]:
     """One object, or with `by` a list of them in the order of their groups."""
     zone = zone_named(query.tz)
@@ -84,7 +84,7 @@ def kpis(
     return [{"group": label, query.by: label} | groups[group] for group, label in labels.items()]
 
 
-def intents(clickhouse: Embedded, project: str, query: ListQuery) -> list[IntentRow]:
+def intents(clickhouse: ClickHouse, project: str, query: ListQuery) -> list[IntentRow]:
     """Newest first."""
     selection = Selection(project, query)
     if query.state:

@@ -2,6 +2,7 @@
 
 CREATE TABLE events (
     batch UInt64 CODEC(Delta, ZSTD),
+    position UInt64 CODEC(Delta, ZSTD),
     project LowCardinality(String),
     stream String CODEC(ZSTD),
     version UInt32 CODEC(Delta, ZSTD),
@@ -81,9 +82,4 @@ CREATE TABLE intents (
 )
 ENGINE = ReplacingMergeTree(events)
 ORDER BY (project, opened_ns, id)
-SETTINGS fsync_after_insert = 1, fsync_part_directory = 1;
-
--- Written last. `last_event` and `schema` tell whether the rows still belong to this log and code.
-CREATE TABLE checkpoints (position UInt64, last_event String, schema String)
-ENGINE = ReplacingMergeTree(position)
-ORDER BY tuple()
+SETTINGS fsync_after_insert = 1, fsync_part_directory = 1

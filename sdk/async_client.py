@@ -1,11 +1,10 @@
-"""Every method of the clients, written once."""
+"""The async client: agents, people and administration here, and the rest from its areas."""
 
 import math
 import os
 from collections.abc import Sequence
 from datetime import datetime
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import Any, Literal, Self, cast
 
 import msgspec
 
@@ -15,36 +14,28 @@ from brainloop.domain.values import Json, Object
 from brainloop.domain.views import (
     Answer,
     Caller,
-    IntentRow,
     IntentView,
     KeyView,
-    KpiDefinition,
     NewKey,
     PolicyView,
     Rebuilt,
-    ReplayReport,
     Reply,
 )
 from brainloop.harness.functions import Harness
 from brainloop.sdk import operations as api
 from brainloop.sdk.briefing import Brain
 from brainloop.sdk.connection import Connection, new_id
+from brainloop.sdk.evidence import AsyncEvidence
+from brainloop.sdk.figures import AsyncFigures
+from brainloop.sdk.files import read_policy
+from brainloop.sdk.incidents import AsyncIncidents
+from brainloop.sdk.observing import AsyncObserving
+from brainloop.sdk.reflexes import AsyncReflexes
 from brainloop.sdk.runner import Environment, Runner
+from brainloop.sdk.slas import AsyncSlas
 from brainloop.sdk.transport import ConcurrentHttp, Transport
 
-if TYPE_CHECKING:
-    import pandas
-
 DEFAULT_URL = "http://127.0.0.1:8470"
-
-
-def read_policy(file: str | os.PathLike[str]) -> requests.PolicyText:
-    try:
-        return requests.PolicyText(text=Path(file).read_text("utf-8-sig"), file=str(file)[-1000:])
-    except OSError as error:
-        raise BrainLoopError("ERR_INVALID", f"Cannot read {file}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise BrainLoopError("ERR_INVALID", f"{file} is not UTF-8 text: save it as that.") from None
 
 
 def address(url: str | None, key: str | None) -> tuple[str, str]:
@@ -52,7 +43,9 @@ def address(url: str | None, key: str | None) -> tuple[str, str]:
     return url, (key or os.environ.get("BRAINLOOP_KEY", "")).strip()
 
 
-class AsyncClient:
+class AsyncClient(
+    AsyncIncidents, AsyncEvidence, AsyncFigures, AsyncSlas, AsyncObserving, AsyncReflexes
+):
     """Tasks that share it share their trips. Every failure is a `BrainLoopError`."""
 
     def __init__(
@@ -199,47 +192,11 @@ class AsyncClient:
             events += page
         return events
 
-    async def intents(self, /, **filters: Any) -> list[IntentRow]:
-        return await self.connection.call(api.INTENTS, _query(filters))
-
     async def turns(self, intent: IntentView) -> list[str]:
         """The ids of the intents in this one's conversation, oldest first."""
         if intent.conversation is None:
             return [intent.id]
         return await self.connection.call(api.TURNS, conversation=intent.conversation)
-
-    async def kpis(self, /, **filters: Any) -> Any:
-        """A dict, or with `by` a list of them."""
-        return await self.connection.call(api.KPIS, _query(filters))
-
-    async def kpi_frame(self, /, **filters: Any) -> "pandas.DataFrame":
-        """A row for each group of `by`, or one row."""
-        import pandas
-
-        if by := filters.get("by"):
-            names = [it.name for it in await self.kpi_definitions()]
-            columns = ["group", *names, "as_of", "lag_events"]
-            frame = pandas.DataFrame(await self.kpis(**filters), columns=columns)
-            return frame.set_index("group").rename_axis(by)
-        return pandas.DataFrame([await self.kpis(**filters)])
-
-    async def intent_frame(self, /, **filters: Any) -> "pandas.DataFrame":
-        import pandas
-
-        rows = map(msgspec.structs.astuple, await self.intents(**filters))
-        return pandas.DataFrame(rows, columns=IntentRow.__struct_fields__)
-
-    async def kpi_definitions(self) -> list[KpiDefinition]:
-        return await self.connection.call(api.KPI_DEFINITIONS)
-
-    async def replay(
-        self, intent_id: str | None = None, *, policy: str | Path | None = None
-    ) -> ReplayReport:
-        """One intent or all. With a `policy` file, under that in place of the recorded versions."""
-        request = requests.ReplayRequest(
-            intent_id=intent_id, policy=read_policy(policy) if policy else None
-        )
-        return await self.connection.call(api.REPLAY, request)
 
     async def caller(self) -> Caller:
         return await self.connection.call(api.CALLER)
@@ -274,9 +231,3 @@ class AsyncClient:
 
     async def rebuild(self) -> Rebuilt:
         return await self.connection.call(api.REBUILD)
-
-
-def _query(filters: Object) -> Object:
-    tags = [f"{key}={value}" for key, value in (filters.pop("tags", None) or {}).items()]
-    given = {name: value for name, value in filters.items() if value is not None}
-    return given | {"tag": tags} if tags else given

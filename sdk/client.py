@@ -1,29 +1,22 @@
 """The blocking twin of `AsyncClient`."""
 
-from collections.abc import Callable, Coroutine
-from functools import wraps
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Self
 
-from brainloop.harness.pace import finish
+from brainloop.sdk.area import blocking
 from brainloop.sdk.async_client import AsyncClient, address
+from brainloop.sdk.evidence import Evidence
+from brainloop.sdk.figures import Figures
+from brainloop.sdk.incidents import Incidents
+from brainloop.sdk.observing import Observing
+from brainloop.sdk.reflexes import Reflexes
+from brainloop.sdk.slas import Slas
 from brainloop.sdk.transport import BlockingHttp, Transport
 
-P = ParamSpec("P")
-T = TypeVar("T")
 
-
-def _blocking(
-    method: Callable[Concatenate[AsyncClient, P], Coroutine[Any, Any, T]],
-) -> Callable[Concatenate["Client", P], T]:
-    @wraps(method)
-    def twin(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        return finish(method(self.core, *args, **kwargs))
-
-    return twin
-
-
-class Client:
+class Client(Incidents, Evidence, Figures, Slas, Observing, Reflexes):
     """Safe to share between threads. Every failure is a `BrainLoopError` with a `code`."""
+
+    core: AsyncClient
 
     def __init__(
         self, url: str | None = None, key: str | None = None, *, transport: Transport | None = None
@@ -36,40 +29,34 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    close = _blocking(AsyncClient.close)
-    run = _blocking(AsyncClient.run)
-    open_intent = _blocking(AsyncClient.open_intent)
-    propose = _blocking(AsyncClient.propose)
-    report = _blocking(AsyncClient.report)
-    send = _blocking(AsyncClient.send)
-    send_all = _blocking(AsyncClient.send_all)
-    approve = _blocking(AsyncClient.approve)
-    deny = _blocking(AsyncClient.deny)
-    reconcile = _blocking(AsyncClient.reconcile)
-    supply = _blocking(AsyncClient.supply)
-    pause = _blocking(AsyncClient.pause)
-    resume = _blocking(AsyncClient.resume)
-    cancel = _blocking(AsyncClient.cancel)
-    take_over = _blocking(AsyncClient.take_over)
-    verdict = _blocking(AsyncClient.verdict)
-    halt = _blocking(AsyncClient.halt)
-    halts = _blocking(AsyncClient.halts)
-    outage = _blocking(AsyncClient.outage)
-    intent = _blocking(AsyncClient.intent)
-    events = _blocking(AsyncClient.events)
-    intents = _blocking(AsyncClient.intents)
-    turns = _blocking(AsyncClient.turns)
-    kpis = _blocking(AsyncClient.kpis)
-    kpi_frame = _blocking(AsyncClient.kpi_frame)
-    intent_frame = _blocking(AsyncClient.intent_frame)
-    kpi_definitions = _blocking(AsyncClient.kpi_definitions)
-    replay = _blocking(AsyncClient.replay)
-    caller = _blocking(AsyncClient.caller)
-    apply_policy = _blocking(AsyncClient.apply_policy)
-    approve_policy = _blocking(AsyncClient.approve_policy)
-    roll_back_policy = _blocking(AsyncClient.roll_back_policy)
-    policies = _blocking(AsyncClient.policies)
-    create_key = _blocking(AsyncClient.create_key)
-    revoke_keys = _blocking(AsyncClient.revoke_keys)
-    keys = _blocking(AsyncClient.keys)
-    rebuild = _blocking(AsyncClient.rebuild)
+    close = blocking(AsyncClient.close)
+    run = blocking(AsyncClient.run)
+    open_intent = blocking(AsyncClient.open_intent)
+    propose = blocking(AsyncClient.propose)
+    report = blocking(AsyncClient.report)
+    send = blocking(AsyncClient.send)
+    send_all = blocking(AsyncClient.send_all)
+    approve = blocking(AsyncClient.approve)
+    deny = blocking(AsyncClient.deny)
+    reconcile = blocking(AsyncClient.reconcile)
+    supply = blocking(AsyncClient.supply)
+    pause = blocking(AsyncClient.pause)
+    resume = blocking(AsyncClient.resume)
+    cancel = blocking(AsyncClient.cancel)
+    take_over = blocking(AsyncClient.take_over)
+    verdict = blocking(AsyncClient.verdict)
+    halt = blocking(AsyncClient.halt)
+    halts = blocking(AsyncClient.halts)
+    outage = blocking(AsyncClient.outage)
+    intent = blocking(AsyncClient.intent)
+    events = blocking(AsyncClient.events)
+    turns = blocking(AsyncClient.turns)
+    caller = blocking(AsyncClient.caller)
+    apply_policy = blocking(AsyncClient.apply_policy)
+    approve_policy = blocking(AsyncClient.approve_policy)
+    roll_back_policy = blocking(AsyncClient.roll_back_policy)
+    policies = blocking(AsyncClient.policies)
+    create_key = blocking(AsyncClient.create_key)
+    revoke_keys = blocking(AsyncClient.revoke_keys)
+    keys = blocking(AsyncClient.keys)
+    rebuild = blocking(AsyncClient.rebuild)

@@ -25,13 +25,25 @@ class CommandType(Struct, frozen=True):
     roles: Roles
 
 
-class Operation(Struct, Generic[T], frozen=True):
-    name: str  # also of the `Service` method that performs it
+class Endpoint(Struct, Generic[T], frozen=True):
+    name: str
     method: str
     path: str
     request: type  # the body, or for GET the query
     response: Callable[..., T]  # its type
     roles: Roles
+
+
+class Operation(Endpoint[T], frozen=True):
+    """The `Service` method of the same name performs it."""
+
+    heavy: bool = False  # the server performs it in another process, or it would hold up rulings
+
+    def __post_init__(self) -> None:
+        OPERATIONS[self.name] = self
+
+
+OPERATIONS: dict[str, Operation[Any]] = {}  # of this module, and of each area of the client
 
 
 def _to_intent(name: str, shape: type, roles: Roles) -> CommandType:
@@ -61,13 +73,6 @@ INTENT = Operation("intent", "GET", "/v1/intents/{intent_id}", requests.PastView
 EVENTS = Operation("events", "GET", "/v1/intents/{intent_id}/events", requests.EventsQuery,
                    list[Object], EVERYONE)
 TURNS = Operation("turns", "GET", "/v1/conversations/{conversation}", Nothing, list[str], EVERYONE)
-INTENTS = Operation("intents", "GET", "/v1/intents", requests.ListQuery,
-                    list[views.IntentRow], PEOPLE)
-KPIS: Operation[Any] = Operation("kpis", "GET", "/v1/kpis", requests.KpiQuery, Any, PEOPLE)
-KPI_DEFINITIONS = Operation("kpi_definitions", "GET", "/v1/kpis/definitions", Nothing,
-                            list[views.KpiDefinition], PEOPLE)
-REPLAY = Operation("replay", "POST", "/v1/replays", requests.ReplayRequest,
-                   views.ReplayReport, PEOPLE)
 REBUILD = Operation("rebuild", "POST", "/v1/rebuilds", Nothing, views.Rebuilt, ADMINS)
 POLICIES = Operation("policies", "GET", "/v1/policies", Nothing, list[views.PolicyView], PEOPLE)
 APPLY_POLICY = Operation("apply_policy", "POST", "/v1/policies", requests.PolicyText,
@@ -85,5 +90,3 @@ REVOKE_KEYS = Operation("revoke_keys", "POST", "/v1/key-revocations", requests.K
                         list[views.KeyView], ADMINS)
 CALLER = Operation("caller", "GET", "/v1/me", Nothing, views.Caller, EVERYONE)
 # fmt: on
-
-OPERATIONS = tuple(value for value in tuple(globals().values()) if isinstance(value, Operation))

@@ -13,46 +13,24 @@ from msgspec import Raw
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
+import brainloop.sdk.async_client  # noqa: F401  (its areas declare their operations)
 from brainloop.domain.commands import Verdict
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.limits import BODY_BYTES, COMMAND_BYTES
 from brainloop.domain.requests import Item
-from brainloop.domain.views import Answer, Caller, Problem, Reply
+from brainloop.domain.views import Answer, Caller, Problem
 from brainloop.ingest.admit import invalid
 from brainloop.sdk import operations
-from brainloop.sdk.coalescer import Coalescer
-from brainloop.sdk.operations import CommandType, Operation
-from brainloop.server import openapi
-from brainloop.server.batches import job_for, replies_from
-from brainloop.server.keys import authenticate, authorize
+from brainloop.sdk.operations import CommandType, Endpoint, Operation
+from brainloop.server import openapi, otlp
+from brainloop.server.intake import Gatherer, body_of, caller_of
 from brainloop.server.problems import problem_of
-from brainloop.server.service import Service, replay_folder
-from brainloop.store.committer import Job
+from brainloop.server.service import Service, perform_apart
 
 Handler = Callable[[Caller, Request], Awaitable[bytes]]
 
 _CONVERSATION_VERDICT = CommandType(
     "verdict", Verdict, "/v1/conversations/{conversation}/verdicts", operations.APPROVERS
 )
-
-
-class _Gatherer:
-    """Requests that arrive in one turn of the event loop share a commit.
-
-    It commits on the event loop itself: on another thread, each step would wait for the GIL.
-    """
-
-    def __init__(self, service: Service) -> None:
-        self._service = service
-        self._shared = Coalescer(self._commit, COMMAND_BYTES)
-
-    async def submit(self, caller: Caller, items: list[Item]) -> list[Reply]:
-        jobs = [job_for(caller, it, self._service.clock) for it in items]
-        return replies_from(await self._shared.submit(jobs, sum(len(it.body) for it in items)))
-
-    async def _commit(self, requests: list[list[Job[Reply]]]) -> list[list[Reply | BrainLoopError]]:
-        results = iter(self._service.committer.write_all([job for it in requests for job in it]))
-        return [[next(results) for _ in jobs] for jobs in requests]
 
 
 def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
@@ -67,15 +45,11 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    gatherer, routes = _Gatherer(service), []
+    gatherer, routes = Gatherer(service), []
 
-    def add(operation: Operation[Any], handler: Handler, description: str | None) -> None:
+    def add(operation: Endpoint[Any], handler: Handler, description: str | None) -> None:
         async def endpoint(request: Request) -> Response:
-            scheme, _, key = request.headers.get("authorization", "").partition(" ")
-            caller = authenticate(
-                service.committer, key.strip() if scheme.lower() == "bearer" else ""
-            )
-            authorize(caller, operation.roles)
+            caller = caller_of(service, request, operation.roles)
             return Response(await handler(caller, request), media_type="application/json")
 
         app.add_route(operation.path, endpoint, [operation.method])
@@ -83,11 +57,13 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
 
     for it in (*operations.COMMAND_TYPES, _CONVERSATION_VERDICT):
         name = "send_" + "conversation_" * (it is _CONVERSATION_VERDICT) + it.name
-        operation = Operation(name, "POST", it.path, it.shape, Answer, it.roles)
+        operation = Endpoint(name, "POST", it.path, it.shape, Answer, it.roles)
         add(operation, partial(_command, gatherer, it.name), it.shape.__doc__)
-    for known in operations.OPERATIONS:
+    for known in operations.OPERATIONS.values():
         handler = partial(_operation, service, gatherer, known)
         add(known, handler, getattr(Service, known.name).__doc__)
+
+    otlp.add_routes(app, service, gatherer)
 
     async def healthz(_: Request) -> Response:
         return Response(b'{"ok":true}', media_type="application/json")
@@ -99,8 +75,8 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
     return app
 
 
-async def _command(gatherer: _Gatherer, name: str, caller: Caller, request: Request) -> bytes:
-    item = Item(type=name, body=Raw(await _body(request)), **request.path_params)
+async def _command(gatherer: Gatherer, name: str, caller: Caller, request: Request) -> bytes:
+    item = Item(type=name, body=Raw(await body_of(request)), **request.path_params)
     [reply] = await gatherer.submit(caller, [item])
     if reply.problem:
         raise BrainLoopError(reply.problem.code, reply.problem.detail)
@@ -109,7 +85,7 @@ async def _command(gatherer: _Gatherer, name: str, caller: Caller, request: Requ
 
 async def _operation(
     service: Service,
-    gatherer: _Gatherer,
+    gatherer: Gatherer,
     operation: Operation[Any],
     caller: Caller,
     request: Request,
@@ -117,14 +93,13 @@ async def _operation(
     if operation.method == "GET":
         decoded = _query(request, operation.request)
     else:
-        decoded = service.request_from(operation, await _body(request) or b"{}")
+        decoded = service.request_from(operation, await body_of(request) or b"{}")
     if operation is operations.COMMANDS:
         return msgspec.json.encode(await gatherer.submit(caller, decoded.commands))
-    if operation is operations.REPLAY:  # in this process it would hold up rulings
-        report = await anyio.to_process.run_sync(
-            replay_folder, service.folder, caller.project, decoded
+    if operation.heavy:
+        return await anyio.to_process.run_sync(
+            perform_apart, service.settings, operation.name, caller, decoded, request.path_params
         )
-        return msgspec.json.encode(report)
     perform = partial(service.perform, operation, caller, decoded, **request.path_params)
     return await anyio.to_thread.run_sync(perform)
 
@@ -136,18 +111,6 @@ def _query(request: Request, shape: type) -> Any:
         return msgspec.convert(fields, shape, strict=False)
     except msgspec.ValidationError as error:
         raise invalid(shape, error) from None
-
-
-async def _body(request: Request) -> bytes:
-    body, declared = bytearray(), int(request.headers.get("content-length", 0))
-    if declared <= BODY_BYTES:
-        async for chunk in request.stream():
-            body += chunk
-            if len(body) > BODY_BYTES:
-                break
-        else:
-            return bytes(body)
-    raise BrainLoopError("ERR_TOO_LARGE", f"A request has {BODY_BYTES:,} bytes at most.")
 
 
 async def _problem_response(request: Request, error: Exception) -> Response:

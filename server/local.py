@@ -3,8 +3,7 @@
 import getpass
 import os
 import time
-from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypedDict, Unpack, cast
 
 from brainloop.domain.views import Caller
 from brainloop.harness.pace import BLOCKING, CONCURRENT, Pace
@@ -14,6 +13,16 @@ from brainloop.sdk.client import Client
 from brainloop.sdk.operations import COMMANDS, Operation
 from brainloop.server.keys import check_project_name
 from brainloop.server.service import Service
+from brainloop.store.settings import settings_from
+
+
+class Services(TypedDict, total=False):
+    """Each is `BRAINLOOP_…` of the same name, unless given."""
+
+    store: str | None
+    kafka: str | None
+    clickhouse: str | None
+    topic: str | None
 
 
 class LocalTransport:
@@ -33,10 +42,6 @@ class LocalTransport:
         await self.pace.call(self.service.close)
 
 
-def data_folder(data: str | os.PathLike[str] | None) -> Path:
-    return Path(data or os.environ.get("BRAINLOOP_DATA") or ".brainloop").expanduser()
-
-
 def local_caller(project: str | None, actor: str | None) -> Caller:
     project = project or os.environ.get("BRAINLOOP_PROJECT") or "default"
     check_project_name(project)
@@ -49,14 +54,15 @@ def open(
     project: str | None = None,
     actor: str | None = None,
     clock: Clock = time.time_ns,
+    **services: Unpack[Services],
 ) -> Client:
     """A client on a data folder, beside any server or other process that uses it.
 
     It needs no key: whoever can open the folder has all of it. What agents do is recorded under
     the agent's name, and what people do under `actor`, by default the system user.
     """
-    caller = local_caller(project, actor)
-    return Client(transport=LocalTransport(Service(data_folder(data), clock), caller, BLOCKING))
+    caller, service = local_caller(project, actor), Service(settings_from(data, **services), clock)
+    return Client(transport=LocalTransport(service, caller, BLOCKING))
 
 
 def open_async(
@@ -65,12 +71,11 @@ def open_async(
     project: str | None = None,
     actor: str | None = None,
     clock: Clock = time.time_ns,
+    **services: Unpack[Services],
 ) -> AsyncClient:
     """The async twin of `open`. Its tasks share commits, which run on the event loop."""
-    caller = local_caller(project, actor)
-    return AsyncClient(
-        transport=LocalTransport(Service(data_folder(data), clock), caller, CONCURRENT)
-    )
+    caller, service = local_caller(project, actor), Service(settings_from(data, **services), clock)
+    return AsyncClient(transport=LocalTransport(service, caller, CONCURRENT))
 
 
 def _user() -> str:

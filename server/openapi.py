@@ -10,7 +10,7 @@ from brainloop.domain.envelope import Head
 from brainloop.domain.values import Object
 from brainloop.domain.views import Problem
 from brainloop.projections.kpis import KPIS
-from brainloop.sdk import operations
+from brainloop.sdk import figures, operations
 
 _UNITS: dict[str, Any] = {"count": int, "rates": list[float], "counts": dict[str, int]}
 _Kpis = msgspec.defstruct(
@@ -27,11 +27,11 @@ _Event = msgspec.defstruct(
     bases=(Head,),
     kw_only=True,
 )
-_RESPONSES = {operations.KPIS.name: _Kpis | list[_Kpis], operations.EVENTS.name: list[_Event]}  # type: ignore[valid-type]
+_RESPONSES = {figures.KPIS.name: _Kpis | list[_Kpis], operations.EVENTS.name: list[_Event]}  # type: ignore[valid-type]
 
 
 class Route(Struct):
-    operation: operations.Operation[Any]
+    operation: operations.Endpoint[Any]
     description: str
 
 

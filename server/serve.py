@@ -7,7 +7,6 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from pathlib import Path
 
 import uvicorn
 from msgspec import Struct
@@ -17,6 +16,7 @@ from brainloop.domain.requests import KeyRequest, KeyRevocation
 from brainloop.domain.views import Caller
 from brainloop.server.api import create_app
 from brainloop.server.service import Service
+from brainloop.store.settings import Settings
 
 _DASHBOARD_START_S = 60
 
@@ -27,7 +27,7 @@ class Links(Struct):
 
 
 def serve(
-    folder: Path,
+    settings: Settings,
     caller: Caller,
     host: str,
     port: int,
@@ -38,7 +38,7 @@ def serve(
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         listener = stack.enter_context(_listen(host, port))
         port = listener.getsockname()[1]
-        service = Service(folder)
+        service = Service(settings)
         stack.callback(service.close)
         service.clickhouse.start()
         links = Links(_url(host, port), None)
@@ -74,7 +74,7 @@ def _free_port(host: str, wanted: int) -> int:
 
 
 def _start_dashboard(stack: ExitStack, service: Service, host: str, api_port: int) -> str:
-    port, log_file = _free_port(host, api_port + 1), service.folder / "dashboard.log"
+    port, log_file = _free_port(host, api_port + 1), service.settings.folder / "dashboard.log"
     command = [
         sys.executable,
         "-P",

@@ -3,9 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
-from pathlib import Path
-from typing import Any, TypeVar
+from contextlib import closing
+from typing import Any
 
 import msgspec
 from msgspec import Raw
@@ -19,39 +18,36 @@ from brainloop.domain.limits import BODY_BYTES
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.project import Project
 from brainloop.domain.requests import Nothing
-from brainloop.domain.streams import PROJECT
-from brainloop.domain.values import Object, from_ns
+from brainloop.domain.values import from_ns
 from brainloop.domain.views import Caller
 from brainloop.ingest.admit import admit, decode
 from brainloop.ingest.dispatch import Clock, Dispatcher
 from brainloop.ingest.timers import fire_due
-from brainloop.projections import kpis, queries
 from brainloop.projections.embedded import Embedded
-from brainloop.replay.from_store import replay
 from brainloop.sdk.operations import HALT, OUTAGE, Operation
 from brainloop.server import keys
 from brainloop.server.batches import job_for, replies_from
+from brainloop.server.evidence import Evidence
+from brainloop.server.figures import Figures
+from brainloop.server.incidents import Incidents
+from brainloop.server.observing import Observing
+from brainloop.server.reflexes import Reflexes
+from brainloop.server.slas import Slas
 from brainloop.store.committer import Committer
-from brainloop.store.folder import open_store
-
-T = TypeVar("T")
+from brainloop.store.opening import open_store
+from brainloop.store.settings import Settings
 
 _TIMER_PAUSE_S = 0.1
 _log = logging.getLogger(__name__)
 
 
-def replay_folder(
-    folder: Path, project: str, request: requests.ReplayRequest
-) -> views.ReplayReport:
-    with open_store(folder) as store:
-        return replay(store, project, request)
+class Service(Incidents, Evidence, Figures, Slas, Observing, Reflexes):
+    clickhouse: Embedded
 
-
-class Service:
-    def __init__(self, folder: Path, clock: Clock = time.time_ns) -> None:
-        self.folder, self.clock = folder.resolve(), clock
-        self.committer = Committer(open_store(self.folder))
-        self.clickhouse = Embedded(self.folder)
+    def __init__(self, settings: Settings, clock: Clock = time.time_ns) -> None:
+        self.settings, self.clock = settings, clock
+        self.committer = Committer(open_store(settings))
+        self.clickhouse = Embedded(settings.folder)
         self._closing = threading.Event()
         fire_due(self.committer, clock)
         self._timers = threading.Thread(
@@ -108,23 +104,6 @@ class Service:
     def turns(self, caller: Caller, _: Nothing, conversation: str) -> list[str]:
         """The ids of a conversation's intents, oldest first."""
         return self._read(caller, lambda dispatcher: dispatcher.turns(conversation))
-
-    def intents(self, caller: Caller, query: requests.ListQuery) -> list[views.IntentRow]:
-        """Intents, newest first."""
-        return queries.intents(self.clickhouse, caller.project, query)
-
-    def kpis(self, caller: Caller, query: requests.KpiQuery) -> Object | list[Object]:
-        """The KPIs of the intents that the filter picks; with `by`, a list of groups."""
-        project = self.committer.read(lambda draft: draft.stream(caller.project, PROJECT))
-        return queries.kpis(self.clickhouse, caller.project, project.opened_ns, query, self.clock())
-
-    def kpi_definitions(self, caller: Caller, _: Nothing) -> list[views.KpiDefinition]:
-        """What each KPI means."""
-        return kpis.definitions()
-
-    def replay(self, caller: Caller, request: requests.ReplayRequest) -> views.ReplayReport:
-        """Recomputes rulings from the events and checks the hash chain. Writes nothing."""
-        return replay_folder(self.folder, caller.project, request)
 
     def rebuild(self, caller: Caller, _: Nothing) -> views.Rebuilt:
         """Drops the ClickHouse tables, and fills them again from the events."""
@@ -192,25 +171,20 @@ class Service:
         """Whose key this is."""
         return caller
 
-    def _read(self, caller: Caller, job: Callable[[Dispatcher], T]) -> T:
-        return self.committer.read(lambda draft: job(Dispatcher(draft, caller, self.clock)))
-
-    def _project(self, caller: Caller) -> Project:
-        return self._read(caller, lambda dispatcher: dispatcher.world.project)
-
-    def _change(
-        self, caller: Caller, decide: Callable[[Project], list[projects.ProjectEvent]]
-    ) -> Project:
-        return self.committer.write(
-            lambda draft: Dispatcher(draft, caller, self.clock).change_project(decide)
-        )
-
     def _keep_time(self) -> None:
         while not self._closing.wait(_TIMER_PAUSE_S):
             try:
                 fire_due(self.committer, self.clock)
             except BrainLoopError as error:
                 _log.warning("Timers are held up: %s", error)
+
+
+def perform_apart(
+    settings: Settings, name: str, caller: Caller, request: Any, path: dict[str, str]
+) -> bytes:
+    """A heavy operation, in a process that has nothing else to do."""
+    with closing(Service(settings)) as service:
+        return msgspec.json.encode(getattr(service, name)(caller, request, **path))
 
 
 def _key_views(project: Project) -> list[views.KeyView]:

@@ -13,9 +13,9 @@ from brainloop.domain.envelope import Recorded, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
 from brainloop.domain.loop import Loop
-from brainloop.domain.streams import INTENT, TALLY
-from brainloop.store.sqlite import SqliteRecorder
-from brainloop.store.streams import Stream, fold
+from brainloop.domain.streams import INTENT
+from brainloop.store.recorder import Recorder
+from brainloop.store.streams import FOLDED, Stream, fold
 
 _OPEN_CACHE_BYTES = 128 * MIB
 _ENDED_CACHE_BYTES = 4 * MIB
@@ -46,9 +46,9 @@ def _cache(budget: int) -> LRUCache[str, Stream]:
 class EventStore(Application[str]):
     """Not thread-safe: `Committer` lets one thread in at a time."""
 
-    recorder: SqliteRecorder
+    recorder: Recorder
 
-    def __init__(self, recorder: SqliteRecorder) -> None:
+    def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._open, self._ended = _cache(_OPEN_CACHE_BYTES), _cache(_ENDED_CACHE_BYTES)
         self._position = recorder.position()
@@ -61,7 +61,7 @@ class EventStore(Application[str]):
     def construct_mapper(self) -> Mapper[str]:
         return _SealedMapper()
 
-    def construct_recorder(self) -> SqliteRecorder:
+    def construct_recorder(self) -> Recorder:
         return self._recorder
 
     def catch_up(self) -> None:
@@ -91,7 +91,7 @@ class EventStore(Application[str]):
             return fold(Stream(stream_id), events)
 
         try:
-            if stream_id.partition("/")[2].startswith(TALLY):  # its last event says it all
+            if not stream_id.partition("/")[2].startswith(FOLDED):
                 return cast(Stream, project(None, self.events.get(stream_id, desc=True, limit=1)))
             return cast(
                 Stream, self.repository.get(stream_id, version=version, projector_func=project)

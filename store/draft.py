@@ -5,6 +5,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from brainloop.domain.envelope import FORMAT, Head, Recorded, seal
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.limits import EVENT_BYTES
 from brainloop.domain.loop import Loop, Stamp
 from brainloop.domain.values import Event
 from brainloop.store.application import EventStore
@@ -37,6 +39,7 @@ class Draft:
         stamp: Stamp,
         command: str | None = None,
         loop: Loop | None = None,
+        more: bool = False,
     ) -> Stream:
         """`loop` is the state after the event, where `decide` has worked it out already."""
         project, _, name = stream.id.partition("/")
@@ -51,9 +54,13 @@ class Draft:
             actor=stamp.actor,
             command=command,
             state=loop.state if loop else None,
+            more=more,
             prev=stream.hash,
         )
         recorded = seal(head, event, next(self.store.salts))
+        if len(recorded.data) > EVENT_BYTES:
+            message = f"Its {event.type} event would pass the limit of {EVENT_BYTES:,} bytes."
+            raise BrainLoopError("ERR_TOO_LARGE", message)
         state: Any = loop or next_state(name, stream.state, recorded)
         self.events.append(recorded)
         self._before.append(stream)

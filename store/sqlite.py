@@ -4,7 +4,7 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 
 from brainloop.domain.errors import BrainLoopError
+from brainloop.store.recorder import Recorder
 
 _LOCK_TIMEOUT_S = 30
 _PRAGMAS = (
@@ -79,8 +80,8 @@ class _Datastore(SQLiteDatastore):
                 self._connection.close()
 
 
-class SqliteRecorder(SQLiteApplicationRecorder):
-    """Beside the events it keeps `timers`: for each intent, a time no later than its next."""
+class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
+    POSITION = "rowid"
 
     def __init__(self, folder: Path) -> None:
         file = folder / "events.sqlite"
@@ -90,7 +91,7 @@ class SqliteRecorder(SQLiteApplicationRecorder):
             if not file.exists():  # closing any descriptor of an open database would drop its locks
                 file.touch(mode=0o600)
             super().__init__(_Datastore(file))
-            if not self._rows("SELECT 1 FROM sqlite_master WHERE name = 'timers_due'"):
+            if not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'timers_due'"):
                 self.create_table()
         finally:
             os.close(descriptor)
@@ -103,27 +104,13 @@ class SqliteRecorder(SQLiteApplicationRecorder):
         ]
 
     def exclusive(self) -> AbstractContextManager[object]:
-        """No other process writes inside this, and what is written is on disk when it ends."""
         return self.datastore.transaction(commit=True)
 
     def _insert_events(self, c: Any, stored_events: Sequence[StoredEvent], **_: Any) -> None:
         rows = [(s.originator_id, s.originator_version, s.topic, s.state) for s in stored_events]
         c.executemany(self.insert_events_statement, rows)
 
-    def position(self) -> int:
-        return self._rows("SELECT max(rowid) FROM stored_events")[0][0] or 0
-
-    def streams_written(self, after: int) -> list[str]:
-        query = "SELECT originator_id FROM stored_events WHERE rowid > ?"
-        return [row[0] for row in self._rows(query, after)]
-
-    def streams_between(self, after: str, before: str, limit: int) -> list[str]:
-        query = """SELECT DISTINCT originator_id FROM stored_events
-                   WHERE originator_id > ? AND originator_id < ? ORDER BY 1 LIMIT ?"""
-        return [row[0] for row in self._rows(query, after, before, limit)]
-
     def log(self, after: int, most_events: int, most_bytes: int) -> tuple[int, list[bytes]]:
-        """The stored bytes that follow a position, and the position of the last."""
         query = "SELECT rowid, state FROM stored_events WHERE rowid > ? ORDER BY rowid LIMIT ?"
         position, events = after, []
         with self.datastore.transaction(commit=False) as cursor:
@@ -134,22 +121,15 @@ class SqliteRecorder(SQLiteApplicationRecorder):
             cursor.execute("SELECT 1")  # an unfinished read would hold back checkpoints
         return position, events
 
-    def set_timers(self, timers: dict[str, int | None]) -> None:
-        with self.datastore.transaction(commit=True) as cursor:
-            for stream, due_ns in timers.items():
-                if due_ns is None:
-                    cursor.execute("DELETE FROM timers WHERE stream = ?", (stream,))
-                else:
-                    cursor.execute("REPLACE INTO timers VALUES (?, ?)", (stream, due_ns))
-
-    def timers_due(self, at_ns: int, limit: int) -> list[str]:
-        query = "SELECT stream FROM timers WHERE due_ns <= ? ORDER BY due_ns LIMIT ?"
-        return [row[0] for row in self._rows(query, at_ns, limit)]
-
     def close(self) -> None:
         self.datastore.close()
 
-    def _rows(self, query: str, *values: object) -> list[Any]:
+    def rows(self, query: str, *values: object) -> list[Any]:
         with self.datastore.transaction(commit=False) as cursor:
             cursor.execute(query, values)
             return list(cursor.fetchall())
+
+    def change(self, statement: str, rows: Iterable[Sequence[object]] = ((),)) -> None:
+        with self.datastore.transaction(commit=True) as cursor:
+            for row in rows:
+                cursor.execute(statement, row)

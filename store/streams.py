@@ -9,11 +9,13 @@ from brainloop.domain.envelope import Recorded
 from brainloop.domain.events import IntentEvent
 from brainloop.domain.evolve import evolve
 from brainloop.domain.project import ProjectEvent, evolve_project
-from brainloop.domain.streams import INTENT, PROJECT, TallySet
+from brainloop.domain.streams import CONVERSATION, INTENT, PROJECT, TallySet
+
+FOLDED = (INTENT, PROJECT, CONVERSATION)  # of any other stream, the last event says it all
 
 
 class Stream(Struct, frozen=True):
-    """`state` is a Loop, a Project, a tally's value or a conversation's turns; None if empty."""
+    """`state` is a Loop, a Project, a conversation's turns, a tally's value, or the last event."""
 
     id: str
     version: int = 0
@@ -44,7 +46,9 @@ def next_state(stream_name: str, state: Any, recorded: Recorded) -> Any:
         return evolve(state, cast(IntentEvent, event), recorded.stamp)
     if stream_name == PROJECT:
         return evolve_project(state, cast(ProjectEvent, event), recorded.stamp)
-    return event.value if isinstance(event, TallySet) else (*(state or ()), event)
+    if stream_name.startswith(CONVERSATION):
+        return (*(state or ()), event)
+    return event.value if isinstance(event, TallySet) else event
 
 
 def fold(stream: Stream, events: Iterable[Recorded]) -> Stream:

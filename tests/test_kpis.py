@@ -210,7 +210,7 @@ def test_rebuild_changes_no_figure(shop):
 
 
 def test_duplicates_and_disorder_change_no_row_even_before_a_merge(shop, tmp_path):
-    _, events = SqliteRecorder(shop.home).log(0, 10_000, 10**9)
+    events = list(enumerate(SqliteRecorder(shop.home).log(0, 10_000, 10**9)[1], start=1))
     clickhouse = clickhouse_connect.get_client(
         interface="chdb", path=str(tmp_path), settings=projector.SETTINGS
     )

@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from brainloop.domain.commands import Span
+from brainloop.domain.spans import Span
 from tests.domain.world import LARGE, World, given, policy, refused
 
 

@@ -1,0 +1,5 @@
+"""`export`, `verify`, `checkpoint`, `erase` and `archive`."""
+
+import click
+
+SECTIONS: dict[str, list[click.Command]] = {}

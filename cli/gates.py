@@ -1,0 +1,5 @@
+"""`mcp-proxy`."""
+
+import click
+
+SECTIONS: dict[str, list[click.Command]] = {}

@@ -1,0 +1,5 @@
+"""`backup`, `restore` and `doctor`."""
+
+import click
+
+SECTIONS: dict[str, list[click.Command]] = {}

@@ -1,0 +1,5 @@
+"""`reflex`."""
+
+import click
+
+SECTIONS: dict[str, list[click.Command]] = {}

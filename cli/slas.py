@@ -1,0 +1,5 @@
+"""`report` and alerts."""
+
+import click
+
+SECTIONS: dict[str, list[click.Command]] = {}

@@ -1,0 +1,1 @@
+"""Events of SLAs, alerts and the server's own heartbeat."""

@@ -1,0 +1,13 @@
+"""Every kind of event, by the stable name that it is stored under."""
+
+from brainloop.domain import alerts, commands, custody, events, project, reflexes, spans, streams
+from brainloop.domain.values import Event
+
+_HOMES = (alerts, commands, custody, events, project, reflexes, spans, streams)
+
+TYPES: dict[str, type[Event]] = {
+    it.type: it
+    for home in _HOMES
+    for it in vars(home).values()
+    if isinstance(it, type) and issubclass(it, Event) and it is not Event
+}

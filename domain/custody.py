@@ -1,0 +1,1 @@
+"""Events of erasure, legal holds and archiving."""

@@ -1,0 +1,7 @@
+"""Reflexes: their firings, verdicts and tuning."""
+
+from brainloop.server.backend import Backend
+
+
+class Reflexes(Backend):
+    pass

@@ -1,0 +1,7 @@
+"""SLA reports and alerts."""
+
+from brainloop.server.backend import Backend
+
+
+class Slas(Backend):
+    pass

@@ -1,0 +1,17 @@
+"""Opens the event store that the settings name."""
+
+from brainloop.store.application import EventStore
+from brainloop.store.recorder import Recorder
+from brainloop.store.settings import Settings
+from brainloop.store.sqlite import SqliteRecorder
+
+
+def open_recorder(settings: Settings) -> Recorder:
+    try:
+        return SqliteRecorder(settings.make_folder())
+    except OSError as error:
+        raise settings.unusable(error) from None
+
+
+def open_store(settings: Settings) -> EventStore:
+    return EventStore(open_recorder(settings))

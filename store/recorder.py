@@ -1,0 +1,62 @@
+"""What BrainLoop asks of a database beyond `eventsourcing`'s recorder, in SQL that both speak.
+
+Events are numbered 1, 2, 3… in the order of their commits, with no gap: that is their position.
+"""
+
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, ClassVar
+
+from eventsourcing.persistence import ApplicationRecorder
+
+
+class Recorder(ApplicationRecorder):
+    """Beside the events it keeps `timers`: for each intent, a time no later than its next."""
+
+    POSITION: ClassVar[str]  # that column of `stored_events`
+
+    @abstractmethod
+    def exclusive(self) -> AbstractContextManager[object]:
+        """No other process writes inside this, and what is written is on disk when it ends."""
+
+    @abstractmethod
+    def rows(self, query: str, *values: object) -> list[Any]:
+        """Each `?` in the query stands for a value."""
+
+    @abstractmethod
+    def change(self, statement: str, rows: Iterable[Sequence[object]] = ((),)) -> None:
+        """Runs it for each row, as part of the open `exclusive`, or else in one of its own."""
+
+    @abstractmethod
+    def log(self, after: int, most_events: int, most_bytes: int) -> tuple[int, list[bytes]]:
+        """The stored bytes that follow a position, and the position of the last."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def position(self) -> int:
+        return self.rows(f"SELECT max({self.POSITION}) FROM stored_events")[0][0] or 0
+
+    def streams_written(self, after: int) -> list[str]:
+        query = f"SELECT originator_id FROM stored_events WHERE {self.POSITION} > ?"
+        return [row[0] for row in self.rows(query, after)]
+
+    def streams_between(self, after: str, before: str, limit: int) -> list[str]:
+        query = """SELECT DISTINCT originator_id FROM stored_events
+                   WHERE originator_id > ? AND originator_id < ? ORDER BY 1 LIMIT ?"""
+        return [row[0] for row in self.rows(query, after, before, limit)]
+
+    def set_timers(self, timers: dict[str, int | None]) -> None:
+        if ended := [(stream,) for stream, due_ns in timers.items() if due_ns is None]:
+            self.change("DELETE FROM timers WHERE stream = ?", ended)
+        if due := [timer for timer in timers.items() if timer[1] is not None]:
+            self.change(_SET_TIMER, due)
+
+    def timers_due(self, at_ns: int, limit: int) -> list[str]:
+        query = "SELECT stream FROM timers WHERE due_ns <= ? ORDER BY due_ns LIMIT ?"
+        return [row[0] for row in self.rows(query, at_ns, limit)]
+
+
+_SET_TIMER = """INSERT INTO timers VALUES (?, ?)
+                ON CONFLICT (stream) DO UPDATE SET due_ns = excluded.due_ns"""
