@@ -1,0 +1,183 @@
+"""A bounded log in a mapped file, which threads and processes share and a crash does not lose.
+
+The file is a header, one state byte for each slot, and the slots. Entry `n` lives in slot
+`n % slots`. A writer skips the numbers whose slot is still unshipped, so one stuck entry never
+holds up the others. The state byte is written last, so an entry is whole or absent.
+"""
+
+import fcntl
+import mmap
+import os
+import struct
+import threading
+from pathlib import Path
+from typing import NamedTuple
+from zlib import crc32
+
+from brainloop.domain.errors import BrainLoopError
+
+_MAGIC = b"BLRING01"
+_SHAPE = struct.Struct("<8sII")  # magic, slots, bytes in a slot
+_NEWEST = struct.Struct("<Q")
+_SLOT = struct.Struct("<QIII")  # number, checksum, bytes of the record, bytes of the attachment
+_STATES_AT = _SHAPE.size + _NEWEST.size
+_EMPTY, _UNSHIPPED, _SHIPPED = range(3)
+
+
+class Entry(NamedTuple):
+    number: int
+    record: bytes
+    attachment: bytes = b""
+
+
+class _Lock:
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor, self._threads = descriptor, threading.Lock()
+
+    def __enter__(self) -> None:
+        self._threads.acquire()
+        try:
+            # lockf would not keep apart two rings that one process has opened on one file.
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX)
+        except BaseException:
+            self._threads.release()
+            raise
+
+    def __exit__(self, *_: object) -> None:
+        fcntl.flock(self._descriptor, fcntl.LOCK_UN)
+        self._threads.release()
+
+
+class Ring:
+    """A file that exists keeps its shape. Open it again after a fork."""
+
+    def __init__(
+        self, path: str | os.PathLike[str], slots: int = 4096, slot_bytes: int = 1024
+    ) -> None:
+        self.path = Path(path)
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self._file = os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b")
+        self._lock = _Lock(self._file.fileno())
+        with self._lock:
+            self.slots, self._slot_bytes = self._shape(slots, slot_bytes)
+        self._map = mmap.mmap(self._file.fileno(), 0)
+        self._slots_at = _STATES_AT + self.slots
+
+    def append(self, record: bytes, attachment: bytes = b"") -> int | None:
+        """The entry's number, or None if every slot is unshipped.
+
+        The record must fit a slot. The attachment can be of any size, and is wiped on shipping.
+        """
+        room = self._slot_bytes - _SLOT.size
+        if len(record) > room:
+            raise ValueError(f"A record holds {room} bytes at most, not {len(record)}")
+        inline = len(record) + len(attachment) <= room
+        with self._lock:
+            first = self._newest() + 1
+            for number in range(first, first + self.slots):
+                if self._map[self._state_at(number)] != _UNSHIPPED:
+                    break
+            else:
+                return None
+            if not inline:
+                self._overflow(number).touch(0o600)
+                self._overflow(number).write_bytes(attachment)
+            head = _SLOT.pack(number, crc32(record), len(record), len(attachment))
+            data, at = head + record + (attachment if inline else b""), self._slot_at(number)
+            self._map[self._state_at(number)] = _EMPTY
+            self._map[_SHAPE.size : _STATES_AT] = _NEWEST.pack(number)
+            self._map[at : at + len(data)] = data
+            self._map[self._state_at(number)] = _UNSHIPPED
+            return number
+
+    def mark_shipped(self, number: int) -> None:
+        with self._lock:
+            at = self._slot_at(number)
+            found, _, record_bytes, attached = _SLOT.unpack_from(self._map, at)
+            if found != number or self._map[self._state_at(number)] != _UNSHIPPED:
+                return
+            self._map[self._state_at(number)] = _SHIPPED
+            start = _SLOT.size + record_bytes
+            if start + attached <= self._slot_bytes:
+                self._map[at + start : at + start + attached] = bytes(attached)
+            else:
+                self._overflow(number).unlink(missing_ok=True)
+
+    def backlog(self) -> int:
+        return self._map[_STATES_AT : self._slots_at].count(_UNSHIPPED)
+
+    def unshipped_numbers(self) -> list[int]:
+        """Oldest first."""
+        numbers, state, at = [], bytes([_UNSHIPPED]), _STATES_AT
+        while (at := self._map.find(state, at, self._slots_at) + 1) > 0:
+            numbers.append(_SLOT.unpack_from(self._map, self._slot_at(at - 1 - _STATES_AT))[0])
+        return sorted(numbers)
+
+    def unshipped(self) -> list[Entry]:
+        """Oldest first."""
+        return [entry for number in self.unshipped_numbers() if (entry := self.waiting(number))]
+
+    def waiting(self, number: int) -> Entry | None:
+        """That entry with its attachment, if it is unshipped."""
+        with self._lock:
+            record = self._record(number)
+            if record is None or self._map[self._state_at(number)] != _UNSHIPPED:
+                return None
+            at, start = self._slot_at(number), _SLOT.size + len(record)
+            end = start + _SLOT.unpack_from(self._map, at)[3]
+            if end <= self._slot_bytes:
+                return Entry(number, record, self._map[at + start : at + end])
+            overflow = self._overflow(number)
+            return Entry(number, record, overflow.read_bytes() if overflow.exists() else b"")
+
+    def poll(self, after: int = 0) -> list[Entry]:
+        """The records above that number, shipped or not, oldest first."""
+        with self._lock:
+            newest = self._newest()
+            recent = range(max(after, newest - self.slots) + 1, newest + 1)
+            stuck = [number for number in self.unshipped_numbers() if after < number < recent.start]
+            found = ((number, self._record(number)) for number in (*stuck, *recent))
+            return [Entry(number, record) for number, record in found if record is not None]
+
+    def flush(self) -> None:
+        """Puts the slots on disk now. The kernel would do so within about half a minute."""
+        self._map.flush()
+
+    def close(self) -> None:
+        self._map.close()
+        self._file.close()
+
+    def _shape(self, slots: int, slot_bytes: int) -> tuple[int, int]:
+        header = self._file.read(_SHAPE.size).ljust(_SHAPE.size, b"\0")
+        if not any(header):  # new, or its maker was killed
+            self._file.seek(0)
+            # Real zeros: on a full disk, a write to a hole in a mapped file kills the process.
+            self._file.write(bytes(_STATES_AT + slots * (1 + slot_bytes)))
+            self._file.seek(0)
+            self._file.write(header := _SHAPE.pack(_MAGIC, slots, slot_bytes))
+            self._file.flush()
+        magic, slots, slot_bytes = _SHAPE.unpack(header)
+        if magic != _MAGIC or self.path.stat().st_size != _STATES_AT + slots * (1 + slot_bytes):
+            message = f"{self.path} is not a whole ring buffer. Move it away to start a new one."
+            raise BrainLoopError("ERR_INVALID", message)
+        return slots, slot_bytes
+
+    def _record(self, number: int) -> bytes | None:
+        """None also for a slot that a power cut has torn."""
+        at = self._slot_at(number)
+        found, checksum, size, _ = _SLOT.unpack_from(self._map, at)
+        record = self._map[at + _SLOT.size : at + min(_SLOT.size + size, self._slot_bytes)]
+        whole = self._map[self._state_at(number)] != _EMPTY and crc32(record) == checksum
+        return record if whole and found == number else None
+
+    def _newest(self) -> int:
+        return int(_NEWEST.unpack_from(self._map, _SHAPE.size)[0])
+
+    def _state_at(self, number: int) -> int:
+        return _STATES_AT + number % self.slots
+
+    def _slot_at(self, number: int) -> int:
+        return self._slots_at + number % self.slots * self._slot_bytes
+
+    def _overflow(self, number: int) -> Path:
+        return self.path.with_name(f"{self.path.name}.{number % self.slots}")
