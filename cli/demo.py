@@ -1,6 +1,7 @@
 """`demo`."""
 
-from collections import Counter
+import shlex
+from typing import Any
 
 import click
 
@@ -13,30 +14,37 @@ from brainloop.cli.serving import serve_all, serving
 @serving
 def demo(terminal: Terminal, no_serve: bool, host: str, port: int, no_dashboard: bool) -> None:
     """Run example agents through the Loop, then serve."""
-    from brainloop.demo import refunds
+    from brainloop.demo import tour
+    from brainloop.demo.premises import SUPERVISOR, Premises
 
-    with (
-        terminal.open() as agent,
-        terminal.open(actor="demo-supervisor") as supervisor,
+    with terminal.open(actor=SUPERVISOR) as client:
+        premises = Premises(client, terminal.settings.folder / "demo" / client.caller().project)
+        summary = tour.run_all(premises, terminal.settings)
+        if not terminal.json:
+            _tell(summary)
+        if no_serve:
+            terminal.show(summary, id)
+        else:
+            serve_all(terminal, host, port, not no_dashboard, summary)
+
+
+def _tell(summary: dict[str, Any]) -> None:
+    from brainloop.demo.premises import POLICIES
+
+    states = ", ".join(f"{count} {state}" for state, count in summary["states"].most_common())
+    click.echo(f"Ran {summary['intents']} intents: {states}.")
+    if summary["simulated"]:
+        click.echo(f"Added {summary['simulated']:,} past inspections, tagged simulated=true.")
+    click.echo("\nTry:")
+    for example in (
+        "kpi",
+        "show demo-backups-2",
+        "explain demo-backups-2",
+        f"backtest {shlex.quote(str(POLICIES.resolve() / 'backups.fixed.yaml'))}",
+        "approve demo-case-2",
+        "replay --all",
     ):
-        intents = refunds.run_all(agent, supervisor)
-    states = Counter(intent.state for intent in intents)
-    summary = {"intents": len(intents), "states": states}
-    if not terminal.json:
-        told = ", ".join(f"{count} {state}" for state, count in states.most_common())
-        click.echo(f"Ran {len(intents)} intents: {told}.\n\nTry:")
-        for example in (
-            "kpi",
-            "list --false-success",
-            "show demo-012",
-            "show demo-047",
-            "replay --all",
-        ):
-            click.echo(f"  brainloop {example}")
-    if no_serve:
-        terminal.show(summary, id)
-    else:
-        serve_all(terminal, host, port, not no_dashboard, summary)
+        click.echo(f"  brainloop {example}")
 
 
 SECTIONS = {"Start": [demo]}

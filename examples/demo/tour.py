@@ -1,0 +1,36 @@
+"""All of the demo, in order. Running it again resumes what is open, and repeats nothing."""
+
+from collections import Counter
+from contextlib import closing
+from datetime import datetime
+
+from brainloop.demo import backups, casework, history, inspection, paging, rollout, shipping
+from brainloop.demo.premises import POLICIES, Premises
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.values import Object
+from brainloop.sdk.client import Client
+from brainloop.server.service import Service
+from brainloop.store.settings import Settings
+
+_PROGRAMS = (inspection, casework, shipping, backups, rollout, paging)
+
+
+def run_all(premises: Premises, settings: Settings) -> Object:
+    _keep_off_real_agents(premises.client)
+    project, today = premises.client.caller().project, datetime.now(history.ZONE).date()
+    with closing(Service(settings)) as service:
+        simulated = history.simulate(service.committer, project, today)
+    intents = [intent for program in _PROGRAMS for intent in program.run(premises)]
+    states = Counter(intent.state for intent in intents)
+    return {"intents": len(intents), "states": states, "simulated": simulated}
+
+
+def _keep_off_real_agents(client: Client) -> None:
+    ours = {it.name.partition(".")[0] for it in POLICIES.glob("*.policy.yaml")}
+    for policy in client.policies():
+        if not policy.name.startswith("demo-") and (shared := ours & set(policy.agents)):
+            message = (
+                f"Your policy {policy.name} names the agent {min(shared)}, and so does the demo. "
+                "Give the demo a place of its own: `brainloop demo --project demo`."
+            )
+            raise BrainLoopError("ERR_INVALID", message)
