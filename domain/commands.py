@@ -28,6 +28,7 @@ Level = Literal["LAUNCHED", "HEALTHY", "READY_FOR_TRAFFIC"]
 Status = Literal[
     "SUCCESS", "LAUNCHED", "HEALTHY", "READY_FOR_TRAFFIC", "FAILED", "TIMEOUT", "UNKNOWN"
 ]
+Isolation = Literal["function", "process", "container"]
 Source = Literal["person", "program", "check"]
 
 
@@ -85,6 +86,8 @@ class StepDecision(Event, frozen=True, kw_only=True):
     hand_off: bool = False  # with give_up: a person carries on
     environment: Object = {}
     inferred: bool = False  # made by a gate from a bare tool call
+    call_id: Name | None = None  # the framework's id of that call
+    executor: Id | None = None  # who is handed the contracts: another's repeat is a conflict
     based_on: Count | None = None  # refused unless the intent is still at this version
     model: Name | None = None
     input_tokens: Count | None = None
@@ -128,6 +131,11 @@ class StatusReport(Event, frozen=True, kw_only=True):
     suggested_action: str | None = None
     message: str | None = None
     resource_usage: ResourceUsage | None = None
+    verified: bool | None = None  # the Harness's own look at the real effect
+    isolation: Isolation | None = None
+    version: Name | None = None  # of the plugin
+    canary: bool = False
+    matches_stable: bool | None = None  # of a canary that ran beside the stable version
 
     def __post_init__(self) -> None:
         check_order(self.start_ns, self.end_ns)
@@ -152,14 +160,14 @@ class TacticalRequest(Event, frozen=True, kw_only=True):
 
 
 class TacticalAnswer(Event, frozen=True, kw_only=True):
-    """The Brain's pick."""
+    """The Brain's pick. With none, the request falls back to its default."""
 
     type = "tactic.answered"
     content = ("choice", "reason")
 
     id: Id
     request: Id
-    choice: str
+    choice: str | None
     reason: str = ""
 
 
@@ -230,6 +238,15 @@ class Verdict(Event, frozen=True, kw_only=True):
     reason: str = ""
 
 
+class Traced(Event, frozen=True, kw_only=True):
+    """An OpenTelemetry trace shows this governed intent, and so is not an intent of its own."""
+
+    type = "trace.linked"
+
+    id: Id
+    trace_id: Annotated[str, Meta(pattern="^[0-9a-f]{32}$(?!\n)")]
+
+
 class Tick(Event, frozen=True, kw_only=True):
     """Something fell due."""
 
@@ -251,6 +268,7 @@ Command = (
     | Control
     | Verdict
     | Span
+    | Traced
     | Tick
 )
 

@@ -23,10 +23,10 @@ _STRING = r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ORDERED_MACRO = re.compile(rf"({_STRING})|\.\s*(?=(?:map|filter)\s*\()")
 _NUL_ESCAPE = re.compile(r"(\\\\)|\\(?:u0000|U00000000|[xX]00|000)")
 _REFERENCE = re.compile(
-    rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output)\b"
+    rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output|sample)\b"
     r"""(?:\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*["']([^"'\\]+)["']\s*\])?"""
 )
-VARIABLES = ("params", "constraints", "intent", "step", "results", "output")
+VARIABLES = ("params", "constraints", "intent", "step", "results", "output", "sample")
 
 
 class Unevaluable(Exception):

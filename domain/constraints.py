@@ -7,6 +7,7 @@ from brainloop.domain.values import Json, Object, digest
 
 # These reach an executor whatever the policy says, so they are always bounded.
 _BOUNDS = {"timeout_s": limits.TIMEOUT_S, "max_memory_mb": limits.MEMORY_MB}
+_BOUNDS |= dict.fromkeys(("max_disk_mb", "max_processes", "max_concurrency"), 10**9)
 
 
 def is_number(value: Json) -> bool:

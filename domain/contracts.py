@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta
 
 from brainloop.domain import limits
-from brainloop.domain.commands import ActionRequest, Level
+from brainloop.domain.commands import ActionRequest, Isolation, Level
 from brainloop.domain.values import MILLISECOND, SECOND, Name, Object, Value
 
 Effect = Literal["read", "write", "irreversible"]
@@ -53,6 +53,7 @@ class Contract(Value, frozen=True, kw_only=True):
     attempt: int
     effect: Effect
     level: Level | None = None
+    isolation: Isolation | None = None  # the least that it must get
     not_before_ns: int | None = None
 
     def reached_by(self, status: str | None) -> bool:

@@ -16,6 +16,7 @@ from brainloop.domain.commands import (
     TacticalAnswer,
     TacticalRequest,
     Tick,
+    Traced,
     Verdict,
 )
 from brainloop.domain.ending import continue_rollback, end, roll_back
@@ -28,7 +29,7 @@ from brainloop.domain.ruling import refuse, rule, rule_in_hindsight
 from brainloop.domain.spans import Span
 
 # An effect that was under way when the intent ended must still get on the record.
-_AFTER_THE_END = (Verdict, StatusReport, Reconciliation)
+_AFTER_THE_END = (Verdict, StatusReport, Reconciliation, Traced)
 
 
 def decide(loop: Loop | None, command: Command, context: Context) -> list[Entry]:
@@ -54,6 +55,8 @@ def decide(loop: Loop | None, command: Command, context: Context) -> list[Entry]
             _answer_tactic(hearing, command)
         case Tick():
             _tick(hearing, command)
+        case Traced():
+            hearing.record(command)
         case Approval():
             people.answer(hearing, command)
         case Reconciliation():
@@ -99,8 +102,8 @@ def _follow_through(hearing: Hearing) -> None:
             end(hearing, "completed", "finish")
         elif proposal.decision.hand_off:
             end(hearing, "handed_off", "hand_off")
-        else:
-            roll_back(hearing, "failed", "give_up")
+        else:  # a gate runs only what the model calls, so it cannot undo
+            (end if proposal.decision.inferred else roll_back)(hearing, "failed", "give_up")
     continue_rollback(hearing)
 
 
@@ -161,6 +164,9 @@ def _answer_tactic(hearing: Hearing, answer: TacticalAnswer) -> None:
     if answer.choice in tactic.request.options:
         waited_ns = hearing.at_ns - tactic.asked_ns
         settled = TacticSettled(request=answer.request, choice=answer.choice, waited_ns=waited_ns)
+    elif answer.choice is None:
+        default, code = tactic.request.default, "ERR_TACTIC_UNANSWERED"
+        settled = TacticSettled(request=answer.request, choice=default, code=code)
     else:
         message = f"Choose one of: {', '.join(tactic.request.options)}."
         code = "ERR_OPTION_UNLISTED"

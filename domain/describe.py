@@ -1,18 +1,28 @@
 """Builds answers and views from the Loop's events and state."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
+from operator import attrgetter
 from typing import Literal
 
 from brainloop.domain.envelope import Recorded
 from brainloop.domain.events import Ruling, Settlement, TacticSettled
 from brainloop.domain.judgement import unmet_tests
-from brainloop.domain.loop import Loop, newest
+from brainloop.domain.loop import Loop, Result, newest
 from brainloop.domain.policy import NO_POLICY, Policy, Versioned
 from brainloop.domain.project import Project, Version
 from brainloop.domain.requests import ViewQuery
-from brainloop.domain.values import Json, from_ns
-from brainloop.domain.views import Allowed, Answer, IntentView, PolicyView, Rejection, Running, Wait
+from brainloop.domain.values import from_ns
+from brainloop.domain.views import (
+    Allowed,
+    Answer,
+    Done,
+    IntentView,
+    PolicyView,
+    Rejection,
+    Running,
+    Wait,
+)
 
 
 def answer_to(intent_id: str, caused: Sequence[Recorded]) -> Answer:
@@ -41,7 +51,7 @@ def view_of(loop: Loop, governing: Versioned | None, query: ViewQuery) -> Intent
     intent, no = loop.intent, loop.rejection
     version, policy = (governing.version, governing.policy) if governing else (None, NO_POLICY)
     stage = policy.stage_or_first(loop.stage) or loop.stage
-    actions = loop.actions.values()
+    actions, news = loop.actions.values(), _results(loop, query.since)
     return IntentView(
         id=intent.id,
         state=loop.state,
@@ -63,29 +73,53 @@ def view_of(loop: Loop, governing: Versioned | None, query: ViewQuery) -> Intent
         cost_usd=loop.cost_usd,
         unmet=[] if loop.ending else [it.message or it.test for it in unmet_tests(loop, policy)],
         waiting=list(_waits(loop)),
-        running=[Running(it.contract, it.phase == "claimed") for it in actions if it.in_flight],
+        running=[
+            Running(it.contract, it.phase == "claimed", it.progressed)
+            for it in actions
+            if it.in_flight
+        ],
         unresolved=[it.contract for it in actions if it.phase == "dropped"],
+        tactics=[it.request for it in loop.tactics.values()],
         rejection=Rejection(no.step, no.code, no.message, no.rule, no.clause) if no else None,
         inputs=loop.inputs,
-        results=_results(loop, query.since),
+        results={name: [it.output for it in its] for name, its in news.items()},
+        done=_done(news),
         next_stages=policy.stage(stage).next,
         actions=None if version and version == query.known_policy else _allowed(policy),
     )
 
 
 def _allowed(policy: Policy) -> dict[str, Allowed]:
+    def stages(action: str) -> tuple[str, ...] | None:
+        listing = ((name, policy.stage(name).actions) for name in policy.stages)
+        allowing = tuple(name for name, its in listing if its is None or action in its)
+        return allowing if policy.stages else None
+
     return {
-        name: Allowed(it.effect, it.description, it.params, it.constraints)
+        name: Allowed(
+            it.effect,
+            it.description,
+            it.params,
+            it.constraints,
+            stages(name),
+            bool(it.fallback_plan),
+        )
         for name, it in policy.actions.items()
     }
 
 
-def _results(loop: Loop, since: int) -> dict[str, list[Json]]:
+def _results(loop: Loop, since: int) -> dict[str, list[Result]]:
     return {
-        name: [it.output for it in takewhile(lambda it: it.version > since, results)][::-1]
+        name: list(takewhile(lambda it: it.version > since, results))[::-1]
         for name, results in loop.results.items()
         if newest(results).version > since
     }
+
+
+def _done(news: dict[str, list[Result]]) -> list[Done]:
+    results = sorted(chain.from_iterable(news.values()), key=attrgetter("version"))
+    contracts = filter(None, (it.contract for it in results))
+    return [Done(it.step, it.action_type, it.params) for it in contracts]
 
 
 def _waits(loop: Loop) -> Iterator[Wait]:
@@ -102,6 +136,9 @@ def _waits(loop: Loop) -> Iterator[Wait]:
             clause=ruling.clause,
             approvers=tuple(dict.fromkeys(name for ask in ruling.asks for name in ask.approvers)),
             actions=decision.actions,
+            evidence=decision.evidence,
+            risk=decision.risk,
+            since=from_ns(hold.proposal.held_ns or loop.state_ns),
             expires_at=from_ns(ruling.expires_ns) if ruling.expires_ns else None,
         )
     for action_id, action in loop.actions.items():
@@ -114,9 +151,10 @@ def _waits(loop: Loop) -> Iterator[Wait]:
                 reason=action.proposal.decision.reason,
                 code=action.code,
                 actions=(action.request,),
+                since=from_ns(action.failed_ns or loop.state_ns),
             )
     for step, question in loop.questions.items():
-        yield Wait(step=step, needs="input", message=question)
+        yield Wait(step=step, needs="input", message=question, since=from_ns(loop.state_ns))
 
 
 def policy_view(project: Project, version: Version) -> PolicyView:

@@ -104,6 +104,9 @@ class Settlement(Event, frozen=True, kw_only=True):
     status: Status | None = None
     duration_ns: int | None = None
     resource_usage: ResourceUsage | None = None
+    version: str | None = None
+    canary: bool = False
+    matches_stable: bool | None = None
     input_hash: str | None = None
     output_hash: str | None = None
     seen: dict[str, float] = {}

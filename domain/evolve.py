@@ -16,6 +16,7 @@ from brainloop.domain.commands import (
     TacticalAnswer,
     TacticalRequest,
     Tick,
+    Traced,
     Verdict,
 )
 from brainloop.domain.events import (
@@ -95,7 +96,7 @@ def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
             return {"paused": command.do == "pause"}
         case Verdict() if command.action_id is None:
             return {"verdict": command}
-        case Approval() | Control() | Verdict() | TacticalAnswer() | Tick():
+        case Approval() | Control() | Verdict() | TacticalAnswer() | Tick() | Traced():
             return {}
     raise TypeError(f"{command!r} is not a command")
 
@@ -220,7 +221,7 @@ def _settled(loop: Loop, event: Settlement, at_ns: int) -> Changes:
         kept = replace(action, progressed=True)
     elif event.outcome in ("succeeded", "reconciled"):
         kept, step = None, action.contract.step
-        changes["results"] = loop.with_result(event.action_type, loop.reported)
+        changes["results"] = loop.with_result(event.action_type, loop.reported, action.contract)
         changes["steps"] = loop.steps.insert(step, loop.steps.get(step, 1) - 1)
         if event.undo:
             changes["undos"] = loop.undos.push_front(event.undo)

@@ -28,6 +28,10 @@ def handed_back(loop: Loop, proposal: Proposal) -> dict[str, float]:
     return loop.actions[proposal.replaces].refunds() if proposal.replaces else {}
 
 
+def exceeds(used: float, wanted: float, most: float) -> bool:
+    return round(used + wanted, 9) > most
+
+
 def unmet_tests(loop: Loop, policy: Policy) -> list[Test]:
     """Earlier turns do not count here: an intent is done by its own results."""
     if not policy.tests:
@@ -237,7 +241,7 @@ class Judgement:
                 continue
             tally = f"{key}/{measure}"
             used = self._hearing.tally(tally) + self._drawn.get(tally, 0)
-            if round(used + wanted, 9) > most:
+            if exceeds(used, wanted, most):
                 code = "ERR_QUOTA_EXCEEDED"
                 finding = Finding(effect="deny", code=code, rule=quota.id, clause=quota.clause)
                 message = quota.message or f"{used:g} of {most:g} is used; this needs {wanted:g}."

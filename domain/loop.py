@@ -39,6 +39,7 @@ class Stamp(Struct, frozen=True):
 class Result(Struct, frozen=True, dict=True):
     version: int
     output: Json
+    contract: Contract | None = None  # an observed action had none
 
     @cached_property
     def for_conditions(self) -> Json:
@@ -188,9 +189,12 @@ class Loop(Struct, frozen=True, kw_only=True):
         times += map(_due_ns, self.holds.values())
         return min(filter(None, times), default=None)
 
-    def with_result(self, action_type: str, output: Json) -> Results:
+    def with_result(
+        self, action_type: str, output: Json, contract: Contract | None = None
+    ) -> Results:
         earlier = self.results.get(action_type) or List()
-        return {**self.results, action_type: earlier.push_front(Result(self.version + 1, output))}
+        result = Result(self.version + 1, output, contract)
+        return {**self.results, action_type: earlier.push_front(result)}
 
     def results_until(self, version: int) -> Results:
         until = {}

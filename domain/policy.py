@@ -7,12 +7,13 @@ import jsonschema_rs
 from msgspec import Meta, Struct
 
 from brainloop.domain import limits
-from brainloop.domain.commands import Level, StepKind
+from brainloop.domain.commands import Isolation, Level, StepKind
 from brainloop.domain.contracts import Effect, FallbackPlan
 from brainloop.domain.values import Amount, Count, Json, Name, Object, Text
 
 Slug = Annotated[str, Meta(pattern=r"^\w[\w.-]{0,99}$(?!\n)")]
 Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
+Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Names = Name | tuple[Name, ...]
 
 
@@ -45,6 +46,9 @@ class Budget(Section, frozen=True, kw_only=True):
 class Limits(Section, frozen=True, kw_only=True):
     timeout_s: Annotated[float, Meta(gt=0, le=limits.TIMEOUT_S)] | None = None
     max_memory_mb: Annotated[int, Meta(gt=0, le=limits.MEMORY_MB)] | None = None
+    max_disk_mb: Positive | None = None
+    max_processes: Positive | None = None
+    max_concurrency: Positive | None = None
 
 
 class Undo(Section, frozen=True, kw_only=True):
@@ -70,6 +74,7 @@ class Action(Section, frozen=True, kw_only=True):
     approvers: tuple[Name, ...] = ()
     aliases: tuple[Name, ...] = ()  # the params that hold an alias
     level: Level | None = None
+    isolation: Isolation | None = None
     check: Text | None = None
     undo: Undo | None = None
 
@@ -118,6 +123,17 @@ class Rule(Section, frozen=True, kw_only=True):
         return given if isinstance(given, str) else str(given).lower()
 
 
+class Reflex(Section, frozen=True, kw_only=True):
+    """Acts on a sensor's samples where they are read, with no Brain and no ruling."""
+
+    when: Text
+    unless: tuple[Text, ...] = ()
+    action: Name
+    params: Object = {}
+    cooldown_s: Amount = 0
+    description: str = ""
+
+
 class Policy(Section, frozen=True, kw_only=True):
     name: Slug
     agents: tuple[Name, ...] = ()  # every agent that has no other policy, unless listed
@@ -132,6 +148,7 @@ class Policy(Section, frozen=True, kw_only=True):
     actions: dict[Name, Action] = {}
     quotas: tuple[Quota, ...] = ()
     rules: tuple[Rule, ...] = ()
+    reflexes: dict[Slug, Reflex] = {}
 
     @cached_property
     def tests(self) -> tuple[Test, ...]:

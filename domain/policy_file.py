@@ -12,7 +12,7 @@ from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
 from brainloop.domain import limits
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.payloads import encode
-from brainloop.domain.policy import Action, Policy, Stage
+from brainloop.domain.policy import Action, Policy, Reflex, Stage
 from brainloop.domain.policy_lint import Path, mistakes, suggestion
 
 # The YAML library lets the last three out for a bad tag, key or version.
@@ -87,11 +87,13 @@ def _refuse_repeated_keys(mapping: MappingNode) -> None:
         seen.add(key.value)
 
 
+_ENTRIES: dict[str | int, Any] = {"actions": Action, "stages": Stage | None, "reflexes": Reflex}
+
+
 def _locate(data: Any, error: msgspec.ValidationError) -> tuple[Path, str]:
     message, path = _split(error)
     # msgspec writes `[...]` for any key of a mapping, so find the entry that fails.
-    if len(path) > 1 and path[1] == "..." and path[0] in ("actions", "stages"):
-        shape = Action if path[0] == "actions" else Stage | None
+    if len(path) > 1 and path[1] == "..." and (shape := _ENTRIES.get(path[0])):
         for name, entry in data[path[0]].items():
             try:
                 msgspec.convert(entry, shape)

@@ -9,7 +9,7 @@ import jsonschema_rs
 
 from brainloop.domain.conditions import condition, mistake_in
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.policy import Action, Policy, Quota, Rule, listed, validator
+from brainloop.domain.policy import Action, Policy, Quota, Reflex, Rule, listed, validator
 from brainloop.domain.scope import INTENT_FIELDS, STEP_FIELDS
 from brainloop.domain.values import Object, zone_named
 
@@ -42,6 +42,8 @@ def mistakes(policy: Policy, written: Any) -> Mistakes:
         yield from _quota(policy, ("quotas", n), quota)
     for n, rule in enumerate(policy.rules):
         yield from _rule(policy, ("rules", n), rule)
+    for name, reflex in policy.reflexes.items():
+        yield from _reflex(policy, ("reflexes", name), reflex)
     yield from _repeated_ids(policy)
 
 
@@ -97,6 +99,23 @@ def _rule(policy: Policy, path: Path, rule: Rule) -> Mistakes:
     key = "ask" if rule.deny is None else "deny"
     variables = _OF_ACTION if rule.kind == "act" else _OF_STEP
     yield from _expression(policy, (*path, key), rule.condition, variables, actions)
+
+
+def _reflex(policy: Policy, path: Path, reflex: Reflex) -> Mistakes:
+    yield from _expression(policy, (*path, "when"), reflex.when, ("sample",))
+    for n, source in enumerate(reflex.unless):
+        yield from _expression(policy, (*path, "unless", n), source, ("sample",))
+    name, action = reflex.action, policy.actions.get(reflex.action)
+    if action is None:
+        yield from _undeclared((*path, "action"), "action", (name,), policy.actions)
+        return
+    ruled = policy.rules_by_action[name] or policy.quotas_by_action[name] or action.aliases
+    if ruled or action.asks_a_person or action.effect == "irreversible":
+        cannot = "be irreversible, need approval, use aliases or be under a rule or quota"
+        yield (*path, "action"), f"no ruling precedes a reflex, so its action cannot {cannot}."
+    elif action.params and not any(_schema(path, action.params)):
+        for error in action.schemas["params"].iter_errors(reflex.params):
+            yield (*path, "params"), f"{error.message}."
 
 
 def _repeated_ids(policy: Policy) -> Mistakes:

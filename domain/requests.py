@@ -36,6 +36,26 @@ class PastViewQuery(ViewQuery, frozen=True, kw_only=True):
     at: Annotated[int, Meta(ge=1, le=10**12)] | None = None  # the intent as of this version
 
 
+class ChangeQuery(ViewQuery, frozen=True, kw_only=True):
+    wait_s: Annotated[float, Meta(ge=0, le=60)] = 30
+    halted: bool = False  # the caller waits for a halt to be lifted
+
+
+class Lease(Value, frozen=True, kw_only=True):
+    runner: Id
+    seconds: Annotated[float, Meta(ge=0, le=3600)]
+
+
+class LeaseRequest(Value, frozen=True, kw_only=True):
+    intent_id: Id
+    lease: Lease
+    do: Literal["take", "renew", "release"]
+
+
+class LeaseRequests(Value, frozen=True, kw_only=True):
+    leases: Annotated[list[LeaseRequest], Meta(max_length=limits.BATCH_COMMANDS)]
+
+
 class Item(Value, frozen=True, kw_only=True):
     """One command of a batch. `type` names it, and `body` is what its own route takes."""
 
@@ -44,6 +64,7 @@ class Item(Value, frozen=True, kw_only=True):
     intent_id: Id | None = None
     conversation: Id | None = None  # a verdict can name this in place of an intent
     view: ViewQuery | None = None  # also reply with the intent, unless a step was handed over
+    lease: Lease | None = None  # taken with an opening, and given back when the intent has to wait
 
 
 class Batch(Value, frozen=True, kw_only=True):

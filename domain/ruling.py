@@ -164,6 +164,7 @@ def _with_contracts(
             attempt=1,
             effect=terms.action.effect,
             level=terms.action.level,
+            isolation=terms.action.isolation,
         )
         contracts.append(contract)
         if terms.stand_in:

@@ -35,6 +35,9 @@ def settle_report(hearing: Hearing, action: OpenAction, report: StatusReport) ->
         status=report.status,
         duration_ns=(report.end_ns or 0) - (report.start_ns or 0) if timed else None,
         resource_usage=report.resource_usage,
+        version=report.version,
+        canary=report.canary,
+        matches_stable=report.matches_stable,
     )
     _conclude(hearing, action, settlement, report.retryable)
 
@@ -119,7 +122,7 @@ def _assess(hearing: Hearing, action: OpenAction, report: StatusReport) -> Settl
     recovered = succeeded and action.failed_ns is not None
     return replace(
         _settlement(action, "succeeded" if succeeded else "false_success", code, message),
-        checked=bool(contract.level or declaration.check),
+        checked=bool(contract.level or declaration.check) or report.verified is not None,
         input_hash=action.fingerprint,
         output_hash=report.output_hash or digest(report.output),
         undo=_undo(hearing, action, report.output) if succeeded and declaration.undo else None,
@@ -133,6 +136,8 @@ def _contradiction(
     hearing: Hearing, action: OpenAction, check: str | None, report: StatusReport
 ) -> tuple[str | None, str | None]:
     contract = action.contract
+    if report.verified is False:
+        return report.error_code or "ERR_EFFECT_MISSING", report.message or "Its effect is missing."
     if not contract.reached_by(report.status):
         return "ERR_LEVEL_NOT_REACHED", f"It reported {report.status}, not {contract.level}."
     try:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from brainloop.domain.commands import ActionRequest, StepKind
+from brainloop.domain.commands import ActionRequest, StepKind, TacticalRequest
 from brainloop.domain.contracts import Contract, Effect
 from brainloop.domain.events import Finding, Outcome, Tier
 from brainloop.domain.lifecycle import State
@@ -64,12 +64,25 @@ class Wait(Struct, kw_only=True):
     clause: str | None = None
     approvers: tuple[str, ...] = ()
     actions: tuple[ActionRequest, ...] = ()
+    evidence: tuple[str, ...] = ()
+    risk: str | None = None
+    since: datetime | None = None
     expires_at: datetime | None = None
 
 
 class Running(Struct):
     contract: Contract
     claimed: bool
+    progressed: bool  # it has reported a level below the one that is required
+
+
+class Done(Struct, omit_defaults=True):
+    """An action that succeeded. A view leaves `output` out, since `results` has it."""
+
+    step: str
+    action_type: str
+    params: Object
+    output: Json = None
 
 
 class Allowed(Struct):
@@ -77,6 +90,8 @@ class Allowed(Struct):
     description: str
     params: Object | None
     constraints: Object | None
+    stages: tuple[str, ...] | None  # in which it is allowed, if the policy has stages
+    has_fallback: bool  # else a proposal must bring a fallback_plan
 
 
 class IntentView(Struct, kw_only=True):
@@ -102,11 +117,41 @@ class IntentView(Struct, kw_only=True):
     waiting: list[Wait]
     running: list[Running]
     unresolved: list[Contract]  # no longer waited for, with an effect that nobody has reported
+    tactics: list[TacticalRequest]
     rejection: Rejection | None
     inputs: tuple[Json, ...]
     results: dict[str, list[Json]]
+    done: list[Done]
     next_stages: tuple[str, ...]
     actions: dict[str, Allowed] | None  # None if the caller knows this policy already
+
+
+class Change(Struct):
+    intent: IntentView
+    halted: bool  # a halt is what keeps it from going on
+
+
+class Holder(Struct):
+    """Who has an intent's lease."""
+
+    runner: str | None
+    seconds: float = 0  # until it lapses
+    until_ns: int = 0
+    inherited: bool = False  # just taken from a runner that never gave it back
+
+
+class StepView(Struct, kw_only=True):
+    """What has become of a step of one action, through amendments and retries."""
+
+    phase: Literal["held", "rejected", "issued", "claimed", "succeeded", "failed"]
+    version: int  # of the intent
+    step: str  # an amendment is a new step
+    code: str | None = None
+    message: str | None = None
+    rule: str | None = None
+    clause: str | None = None
+    contract: Contract | None = None
+    output: Json = None
 
 
 class Reply(Struct, omit_defaults=True):
@@ -116,6 +161,7 @@ class Reply(Struct, omit_defaults=True):
     problem: Problem | None = None
     duplicate: bool = False
     intent: IntentView | None = None
+    lease: Holder | None = None
 
 
 class PolicyView(Struct, kw_only=True):

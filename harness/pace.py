@@ -6,8 +6,11 @@ can run them without an event loop.
 
 import asyncio
 import inspect
+import threading
 import time
 from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, wait
+from contextvars import copy_context
 from typing import Any, Protocol, TypeVar, cast
 
 T = TypeVar("T")
@@ -19,6 +22,12 @@ class Pace(Protocol):
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls a user's function, plain or async."""
 
+    async def wait(self, future: Future[Any], seconds: float) -> bool:
+        """Whether it was done in time."""
+
+    async def within(self, seconds: float, function: Callable[..., Any], /, *args: Any) -> Any:
+        """Like `call`, but raises TimeoutError when late. A plain function is left to run on."""
+
 
 class _Blocking:
     async def sleep(self, seconds: float) -> None:
@@ -27,6 +36,21 @@ class _Blocking:
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = function(*args, **kwargs)
         return asyncio.run(result) if inspect.iscoroutine(result) else result
+
+    async def wait(self, future: Future[Any], seconds: float) -> bool:
+        return bool(wait([future], seconds).done)
+
+    async def within(self, seconds: float, function: Callable[..., Any], /, *args: Any) -> Any:
+        future: Future[Any] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(finish(self.call(function, *args)))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+        return future.result(seconds)
 
 
 class _Concurrent:
@@ -38,6 +62,13 @@ class _Concurrent:
             return await function(*args, **kwargs)
         result = await asyncio.to_thread(function, *args, **kwargs)
         return await result if inspect.isawaitable(result) else result
+
+    async def wait(self, future: Future[Any], seconds: float) -> bool:
+        done, _ = await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
+        return bool(done)
+
+    async def within(self, seconds: float, function: Callable[..., Any], /, *args: Any) -> Any:
+        return await asyncio.wait_for(self.call(function, *args), seconds)
 
 
 BLOCKING: Pace = _Blocking()

@@ -32,6 +32,7 @@ from brainloop.sdk.incidents import AsyncIncidents
 from brainloop.sdk.observing import AsyncObserving
 from brainloop.sdk.reflexes import AsyncReflexes
 from brainloop.sdk.runner import Environment, Runner
+from brainloop.sdk.running import AsyncRunning
 from brainloop.sdk.slas import AsyncSlas
 from brainloop.sdk.transport import ConcurrentHttp, Transport
 
@@ -44,7 +45,13 @@ def address(url: str | None, key: str | None) -> tuple[str, str]:
 
 
 class AsyncClient(
-    AsyncIncidents, AsyncEvidence, AsyncFigures, AsyncSlas, AsyncObserving, AsyncReflexes
+    AsyncRunning,
+    AsyncIncidents,
+    AsyncEvidence,
+    AsyncFigures,
+    AsyncSlas,
+    AsyncObserving,
+    AsyncReflexes,
 ):
     """Tasks that share it share their trips. Every failure is a `BrainLoopError`."""
 

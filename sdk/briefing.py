@@ -1,12 +1,18 @@
 """What a Brain is shown, and short ways to write its answer."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from brainloop.domain.commands import ActionRequest, StepDecision, StepKind
+from brainloop.domain.commands import (
+    ActionRequest,
+    StepDecision,
+    StepKind,
+    TacticalAnswer,
+    TacticalRequest,
+)
 from brainloop.domain.values import Json, Object
-from brainloop.domain.views import Allowed, IntentView, Rejection
+from brainloop.domain.views import Allowed, Done, IntentView, Rejection
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,8 @@ class Briefing:
     intent: IntentView
     results: dict[str, list[Json]]  # for each action, its successful outputs, oldest first
     environment: Object
+    done: Sequence[Done] = ()  # the same, in the order in which they succeeded
+    tactic: TacticalRequest | None = None  # if set, a running action waits for `choose`
 
     @property
     def goal(self) -> str:
@@ -71,8 +79,14 @@ class Briefing:
     def ask_input(self, question: str, **fields: Any) -> StepDecision:
         return self.step("ask_input", reason=question, **fields)
 
+    def choose(self, option: str, *, reason: str = "") -> TacticalAnswer:
+        if self.tactic is None:
+            raise ValueError("No action has asked for a choice: `briefing.tactic` is None")
+        return TacticalAnswer(id="", request=self.tactic.id, choice=option, reason=reason)
+
     def step(self, kind: StepKind, **fields: Any) -> StepDecision:
         return StepDecision(kind=kind, **{"stage": self.stage, **fields})
 
 
-Brain = Callable[[Briefing], StepDecision | Awaitable[StepDecision]]
+Thought = StepDecision | TacticalAnswer
+Brain = Callable[[Briefing], Thought | Awaitable[Thought]]

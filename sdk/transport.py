@@ -107,7 +107,10 @@ class ConcurrentHttp(_Http):
         if self._pool is None:
             self._failures = (aiohttp.ClientError, asyncio.TimeoutError)
             timeout = aiohttp.ClientTimeout(connect=_CONNECT_S, sock_read=_READ_S)
-            self._pool = aiohttp.ClientSession(headers=self._headers, timeout=timeout)
+            connector = aiohttp.TCPConnector(limit=0)  # long polls must not hold up commands
+            self._pool = aiohttp.ClientSession(
+                connector=connector, headers=self._headers, timeout=timeout
+            )
         target, data = yarl.URL(url, encoded=True), body or None
         async with self._pool.request(method, target, data=data, allow_redirects=False) as response:
             return response.status, await response.read()
