@@ -20,6 +20,8 @@ _FILTERS = (
     click.option("--model", metavar="NAME"),
     click.option("--policy", metavar="NAME[@N]"),
     click.option("--conversation", metavar="ID"),
+    click.option("--code", metavar="CODE", help="Of an attempt or a ruling, or an ending's cause."),
+    click.option("--rule", metavar="ID", help="It rejected or held a step, or would in shadow."),
     click.option("--tag", "tags", multiple=True, callback=pairs, metavar="K=V"),
     click.option("--verdict-source", type=click.Choice(["person", "program", "check"])),
 )
@@ -48,19 +50,22 @@ def moment(text: str, tz: str) -> datetime:
     help="agent, action, model, policy, state, conversation, verdict_source, tag, tag:KEY, minute, "
     "hour, day, week or month.",
 )
+@click.option("--only", metavar="KPI,…", default="", help="Just these figures, which is quicker.")
 @click.option("--explain", is_flag=True, help="Say what each figure means.")
 def kpi(
-    terminal: Terminal, since: str | None, until: str | None, explain: bool, **query: Any
+    terminal: Terminal, since: str | None, until: str | None, only: str, explain: bool, **query: Any
 ) -> None:
     """Show the KPIs, over all time unless told."""
     from brainloop.cli import render_figures
 
     client, tz = terminal.client, query["tz"]
+    names = only.replace(",", " ").split()
     figures = client.kpis(
-        since=since and moment(since, tz), until=until and moment(until, tz), **query
+        only=names, since=since and moment(since, tz), until=until and moment(until, tz), **query
     )
     terminal.show(
-        figures, lambda it: render_figures.kpis(it, client.kpi_definitions(), query["by"], explain)
+        figures,
+        lambda it: render_figures.kpis(it, client.kpi_definitions(), query["by"], names, explain),
     )
 
 
@@ -68,12 +73,16 @@ def kpi(
 @click.option("--false-success", is_flag=True, help="Completed, and found to be wrong.")
 @click.option("--state", type=click.Choice(STATES))
 @click.option("--verdict", type=click.Choice(["right", "wrong", "none"]))
+@click.option("--waiting", is_flag=True, help="For an approval, a recovery or input.")
+@click.option("--having", metavar="KPI", help="The intents behind this figure.")
+@click.option("--order", type=click.Choice(["newest", "oldest", "slowest", "random"]))
+@click.option("--seed", type=int, help="The same seed gives the same random order.")
 @click.option("--search", metavar="TEXT", help="In ids, tags, messages, parameters and outputs.")
 @click.option("--limit", type=int, default=50, show_default=True)
 @click.option("--offset", type=int, default=0)
 @filters
 def list_(terminal: Terminal, since: str | None, until: str | None, tz: str, **query: Any) -> None:
-    """List intents, newest first."""
+    """List intents, newest first unless told."""
     from brainloop.cli import render_figures
 
     rows = terminal.client.intents(

@@ -1,20 +1,17 @@
 """KPIs and lists of intents, for the terminal."""
 
 from itertools import groupby
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from rich.table import Column
 from rich.text import Text
 
 from brainloop.cli.base import printable
 from brainloop.cli.render import STYLES, console, say, short, state_text, table
-from brainloop.domain import views
+from brainloop.domain.figures import IntentRow, KpiDefinition
 from brainloop.domain.values import Object, zone_named
 from brainloop.sdk import wording
 from brainloop.sdk.wording import UNKNOWN, figure
-
-if TYPE_CHECKING:
-    pass
 
 _GROUP_COLUMNS = (
     "intents",
@@ -40,10 +37,11 @@ _ALWAYS = {
 
 
 def kpis(
-    figures: Any, definitions: list[views.KpiDefinition], by: str | None, explain: bool
+    figures: Any, definitions: list[KpiDefinition], by: str | None, only: list[str], explain: bool
 ) -> None:
+    known = {it.name: it for it in definitions}
     if by:
-        chosen = [next(it for it in definitions if it.name == name) for name in _GROUP_COLUMNS]
+        chosen = [known[name] for name in only or _GROUP_COLUMNS]
         columns = [
             Column(printable(by), overflow="fold"),
             *(Column(it.label, justify="right") for it in chosen),
@@ -54,15 +52,13 @@ def kpis(
         )
         table(columns, rows)
         return
-    if not (figures["intents"] or figures["downtime_s"] or explain):
+    if not (only or figures["intents"] or figures["downtime_s"] or explain):
         say("No intents here. Try `brainloop demo`, or `brainloop import FILE`.")
         return
     shown = [
         it
         for it in definitions
-        if explain
-        or it.name in _ALWAYS
-        or (figures[it.name] and not it.name.endswith(("_low", "_high")))
+        if (it.name in only if only else explain or _stands_out(figures, it.name))
     ]
     for section, members in groupby(shown, key=lambda it: it.section):
         say(section, "bold")
@@ -77,15 +73,19 @@ def kpis(
     )
 
 
-def _kpi(figures: Object, kpi: views.KpiDefinition) -> str:
+def _stands_out(figures: Object, name: str) -> bool:
+    return name in _ALWAYS or (bool(figures[name]) and not name.endswith(("_low", "_high")))
+
+
+def _kpi(figures: Object, kpi: KpiDefinition) -> str:
     text = figure(figures[kpi.name], kpi.unit)
-    if figures.get(f"{kpi.name}_high") is None:
+    if None in (figures.get(f"{kpi.name}_low"), figures.get(f"{kpi.name}_high")):
         return text
     low, high = (figure(figures[f"{kpi.name}_{end}"], "rate") for end in ("low", "high"))
     return f"{text}  (95%: {low} to {high})"
 
 
-def intents(rows: list[views.IntentRow], tz: str, limit: int) -> None:
+def intents(rows: list[IntentRow], tz: str, limit: int) -> None:
     if not rows:
         say("No intents match.")
         return

@@ -1,1 +1,3 @@
 """Events of SLAs, alerts and the server's own heartbeat."""
+
+HEARTBEAT = "heartbeat"

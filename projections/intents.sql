@@ -40,16 +40,25 @@ WITH
         facts.resource_usage.cpu_ms, facts.resource_usage.peak_memory_mb, facts.resource_usage.network_bytes,
         if(facts.input_hash = '' OR facts.output_hash = '', 0, cityHash64(facts.input_hash)),
         cityHash64(facts.output_hash),
-        if(is_tool, facts.id, facts.action_id)
+        if(is_tool, facts.id, facts.action_id),
+        facts.version, facts.canary, facts.matches_stable, is_tool OR facts.attempt = 1
     ), is_tool OR (is_settlement AND facts.outcome NOT IN ('progressed', 'abandoned', 'reconciled'))) AS tried,
     arrayMap(t -> if(t.7, (action_verdicts[indexOf(action_verdicts.2, t.14)]).3, ''), tried) AS tried_verdicts,
 
-    arraySort(groupArrayIf((version, at_ns, facts.action_id, facts.replaces, facts.next), is_settlement AND facts.outcome != 'progressed')) AS settled
+    arraySort(groupArrayIf((version, at_ns, facts.action_id, facts.replaces, facts.next), is_settlement AND facts.outcome != 'progressed')) AS settled,
+    -- A stall lasts from a failure until that action, or its alternative, is settled again.
+    arrayMap(
+        s -> (s.2, coalesce(nullIf(arrayFirst(n -> n.1 > s.1 AND s.3 IN (n.3, n.4), settled).2, 0), ended_ns)),
+        if(max(facts.critical), arrayFilter(s -> s.5 IN ('retry', 'alternative', 'person'), settled), [])
+    ) AS stalled
 SELECT
     project,
     opened_ns,
     substring(stream, 8),
     count(),
+    min(position),
+    max(position),
+    max(at_ns),
     anyIf(facts.agent, opening),
     anyIf(goal, opening),
     is_observed,
@@ -62,13 +71,19 @@ SELECT
     if(is_observed, sumIf(span_s, is_tool), least(executing_s, reported_s + retrying_s)),
     if(is_observed, sumIf(span_s, is_span AND facts.kind = 'person'), waiting_s),
     max(facts.cause = 'deadline'),
+    multiIf(
+        last_state = 'completed' OR last_state NOT IN endings, '',
+        NOT is_observed, anyIf(facts.cause, type = 'intent.ended'),
+        last_state = 'handed_off', 'hand_off',
+        coalesce(minIfOrNull(facts.error_code, facts.kind = 'run' AND facts.error_code != ''), 'run_failed')
+    ),
     argMaxIf(facts.verdict, version, is_verdict),
     argMaxIf(source, version, is_verdict),
     argMaxIf(facts.verdict, version, is_verdict AND source = 'person'),
     arraySort(groupUniqArrayIf(facts.policy, facts.policy != '')),
     groupArrayArray(multiIf(is_tool, [facts.name], facts.ruling = 'approved', facts.actions, [])),
     arrayMap(
-        (t, v) -> (t.1, t.2, t.3, t.4, t.5, t.6 OR v != '', (t.6 AND t.3 != '') OR v = 'wrong', t.8, t.9, t.10, t.11, t.12, t.13),
+        (t, v) -> (t.1, t.2, t.3, t.18, t.4, t.5, t.6 OR v != '', (t.6 AND t.3 != '') OR v = 'wrong', t.8, t.9, t.10, t.11, t.12, t.13, t.15, t.16, t.17),
         tried, tried_verdicts
     ),
     groupArrayIf((facts.recovers, facts.recovered_by, facts.recovery_ns / 1e9), facts.recovers != ''),
@@ -90,14 +105,11 @@ SELECT
         [coalesce(latency, 0)],
         groupArrayIf((facts.end_ns - facts.asked_ns) / 1e9, is_span)
     ),
-    groupArrayIf(facts.waited_ns / 1e9, type = 'tactic.settled'),
-    -- A stall lasts from a failure until that action, or its alternative, is settled again.
-    arrayMap(
-        s -> (s.2, coalesce(nullIf(arrayFirst(n -> n.1 > s.1 AND s.3 IN (n.3, n.4), settled).2, 0), ended_ns)),
-        if(max(facts.critical), arrayFilter(s -> s.5 IN ('retry', 'alternative', 'person'), settled), [])
-    )
+    groupArrayIf(tuple(facts.waited_ns / 1e9), type = 'tactic.settled' AND facts.code IN ('', 'ERR_TACTIC_TIMEOUT')).1,
+    stalled,
+    arrayMax(s -> coalesce(s.2, 9223372036854775807), stalled)
 FROM (
-    SELECT project, opened_ns, stream, version, type, at_ns, state, facts, goal
+    SELECT project, opened_ns, stream, version, position, type, at_ns, state, facts, goal
     FROM events
     WHERE (project, opened_ns, stream) IN (
         SELECT project, opened_ns, stream FROM events

@@ -18,7 +18,7 @@ CREATE TABLE events (
         ruling String, code String, rule String, policy String, actions Array(String),
         shadow Array(Tuple(code String, rule String)), waited_ns Nullable(Int64),
         action_id String, action_type String, outcome String, next String, status String,
-        checked Bool, first_failure Bool, replaces String, recovers String, recovered_by String,
+        attempt UInt64, checked Bool, first_failure Bool, replaces String, recovers String, recovered_by String,
         recovery_ns Int64, duration_ns Nullable(Int64), input_hash String, output_hash String,
         resource_usage Tuple(
             cpu_ms Nullable(Float64), peak_memory_mb Nullable(Float64),
@@ -26,6 +26,8 @@ CREATE TABLE events (
         ),
         name String, start_ns Nullable(Int64), end_ns Nullable(Int64), asked_ns Nullable(Int64),
         failed Bool, unanswered Bool, error_code String,
+        version String, canary Bool, matches_stable Nullable(Bool),
+        samples UInt64, unreadable UInt64, unrecorded UInt64, reaction_ns Nullable(Int64),
         verdict String, source String, cause String, start String, end String
     ) CODEC(ZSTD),
     content String CODEC(ZSTD),
@@ -43,6 +45,9 @@ CREATE TABLE intents (
     opened_ns Int64,
     id String,
     events UInt32,
+    first_position UInt64,
+    last_position UInt64,
+    last_ns Int64,
     agent LowCardinality(String),
     goal String,
     observed Bool,
@@ -55,6 +60,7 @@ CREATE TABLE intents (
     harness_s Nullable(Float64),
     people_s Nullable(Float64),
     missed_deadline Bool,
+    cause LowCardinality(String),
     verdict LowCardinality(String),
     verdict_source LowCardinality(String),
     review LowCardinality(String),
@@ -62,9 +68,10 @@ CREATE TABLE intents (
     actions Array(LowCardinality(String)),
     attempts Array(Tuple(
         action LowCardinality(String), status LowCardinality(String), code LowCardinality(String),
-        first_failure Bool, fault Bool, checked Bool, contradicted Bool,
+        first Bool, first_failure Bool, fault Bool, checked Bool, contradicted Bool,
         seconds Nullable(Float64), cpu_ms Nullable(Float64), peak_memory_mb Nullable(Float64),
-        network_bytes Nullable(UInt64), input UInt64, output UInt64
+        network_bytes Nullable(UInt64), input UInt64, output UInt64,
+        version LowCardinality(String), canary Bool, matches_stable Nullable(Bool)
     )),
     recoveries Array(Tuple(action LowCardinality(String), tier LowCardinality(String), seconds Float64)),
     rulings Array(Tuple(
@@ -76,9 +83,12 @@ CREATE TABLE intents (
         cost_usd Nullable(Float64)
     )),
     replies_s Array(Float64),
-    tactics_s Array(Float64),
+    tactics_s Array(Nullable(Float64)), -- null: no answer came
     stalls Array(Tuple(start_ns Int64, end_ns Nullable(Int64))),
-    INDEX by_start started_ns TYPE minmax GRANULARITY 1
+    stalled_until_ns Int64,
+    INDEX by_start started_ns TYPE minmax GRANULARITY 1,
+    INDEX by_stall stalled_until_ns TYPE minmax GRANULARITY 1,
+    INDEX by_last last_ns TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree(events)
 ORDER BY (project, opened_ns, id)

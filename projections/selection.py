@@ -3,7 +3,7 @@
 from msgspec.structs import asdict
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.requests import Filter
+from brainloop.domain.figures import Filter
 from brainloop.domain.values import Object, to_ns
 from brainloop.projections.periods import PERIODS
 
@@ -16,6 +16,9 @@ _CONDITIONS = {
     "model": "has(calls.model, {model:String})",
     "policy": "arrayExists(p -> {policy:String} IN (p, splitByChar('@', p)[1]), policies)",
     "conversation": "conversation = {conversation:String}",
+    "code": "has(attempts.code, {code:String}) OR has(rulings.code, {code:String})"
+    " OR cause = {code:String}",
+    "rule": "has(rulings.rule, {rule:String}) OR has(arrayFlatten(rulings.shadow), {rule:String})",
     "verdict_source": "verdict_source = {verdict_source:String}",
 }
 # An intent counts once in each group that it belongs to, and in '' if there is none.
@@ -42,6 +45,7 @@ _ARRAYS = {
 
 class Selection:
     def __init__(self, project: str, picked: Filter, by: str | None = None, tz: str = "UTC"):
+        self.table = "intents FINAL"
         given = {name: value for name, value in asdict(picked).items() if value is not None}
         self.parameters: Object = {"project": project, "tz": tz}
         self._by, self._picked = by, picked
@@ -60,10 +64,13 @@ class Selection:
         self.conditions.append(sql)
         self.parameters |= parameters
 
-    def sql(self, *, at_any_time: bool = False) -> str:
-        """The selected intents, each with its `grp` and its arrays cut down as `its_…`."""
+    def sql(self, when: str | None = None) -> str:
+        """The selected intents, each with its `grp` and its arrays cut down as `its_…`.
+
+        `when` stands in for the test that an intent started in the filter's period.
+        """
         in_time = f"started_ns >= {self.since_ns} AND started_ns < {self.until_ns}"
-        conditions = self.conditions if at_any_time else [*self.conditions, in_time]
+        conditions = [*self.conditions, when or in_time]
         arrays = ", ".join(
             f"{self._cut_down(dimension, array, keep)} AS its_{array}"
             for dimension, arrays in _ARRAYS.items()
@@ -72,7 +79,7 @@ class Selection:
         joined = f"LEFT ARRAY JOIN {self._groups} AS grp" if self._by else ""
         return f"""(
             SELECT *, {"grp" if self._by else "'' AS grp"}, {arrays}
-            FROM intents FINAL {joined} WHERE {" AND ".join(f"({it})" for it in conditions)}
+            FROM {self.table} {joined} WHERE {" AND ".join(f"({it})" for it in conditions)}
         )"""
 
     def _cut_down(self, dimension: str, array: str, keep: str) -> str:

@@ -1,24 +1,56 @@
 """KPIs and lists of intents."""
 
-from brainloop.domain import requests, views
+from brainloop.domain.alerts import HEARTBEAT
+from brainloop.domain.figures import (
+    ActionVersion,
+    Filter,
+    IntentRow,
+    KpiDefinition,
+    KpiQuery,
+    ListQuery,
+    Period,
+)
 from brainloop.domain.requests import Nothing
 from brainloop.domain.streams import PROJECT
 from brainloop.domain.values import Object
 from brainloop.domain.views import Caller
-from brainloop.projections import kpis, queries
+from brainloop.projections import kpis, lists, queries
+from brainloop.projections.downtime import Scope
 from brainloop.server.backend import Backend
 
 
+def scope_of(backend: Backend, project: str, now_ns: int) -> Scope:
+    opened_ns = backend.committer.read(
+        lambda draft: tuple(draft.stream(project, it).opened_ns for it in (PROJECT, HEARTBEAT))
+    )
+    return Scope(project, now_ns, opened_ns)
+
+
 class Figures(Backend):
-    def intents(self, caller: Caller, query: requests.ListQuery) -> list[views.IntentRow]:
-        """Intents, newest first."""
-        return queries.intents(self.clickhouse, caller.project, query)
+    def intents(self, caller: Caller, query: ListQuery) -> list[IntentRow]:
+        """Intents, newest first unless told."""
+        return lists.intents(self.clickhouse, caller.project, query)
 
-    def kpis(self, caller: Caller, query: requests.KpiQuery) -> Object | list[Object]:
+    def count_intents(self, caller: Caller, query: ListQuery) -> int:
+        """How many intents a list holds, on all of its pages."""
+        return lists.count(self.clickhouse, caller.project, query)
+
+    def agents(self, caller: Caller, query: Filter) -> list[str]:
+        """The agents that have intents."""
+        return lists.agents(self.clickhouse, caller.project, query)
+
+    def period(self, caller: Caller, query: Filter) -> Period:
+        """When the first and the last intent started."""
+        return lists.period(self.clickhouse, caller.project, query)
+
+    def action_versions(self, caller: Caller, query: Filter) -> list[ActionVersion]:
+        """Each version of each action, with a canary apart from the stable version."""
+        return lists.action_versions(self.clickhouse, caller.project, query)
+
+    def kpis(self, caller: Caller, query: KpiQuery) -> Object | list[Object]:
         """The KPIs of the intents that the filter picks; with `by`, a list of groups."""
-        project = self.committer.read(lambda draft: draft.stream(caller.project, PROJECT))
-        return queries.kpis(self.clickhouse, caller.project, project.opened_ns, query, self.clock())
+        return queries.kpis(self.clickhouse, scope_of(self, caller.project, self.clock()), query)
 
-    def kpi_definitions(self, caller: Caller, _: Nothing) -> list[views.KpiDefinition]:
+    def kpi_definitions(self, caller: Caller, _: Nothing) -> list[KpiDefinition]:
         """What each KPI means."""
         return kpis.definitions()
