@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/uv pip install --quiet
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench services
 
 install: .venv/installed
 
@@ -15,6 +15,9 @@ install: .venv/installed
 
 demo: install
 	$(BIN)/brainloop demo
+
+services: install
+	exec $(BIN)/python -m services
 
 lint: install
 	$(BIN)/ruff check .

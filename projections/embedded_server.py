@@ -22,7 +22,8 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import Error
 
 from brainloop.projections.projector import SETTINGS, Projector
-from brainloop.store.sqlite import SqliteRecorder
+from brainloop.store.opening import open_recorder
+from brainloop.store.settings import settings_from
 
 _PAUSE_S = 1.0
 _REQUEST_BYTES = 1 << 20
@@ -36,7 +37,7 @@ class _Engine:
     def __init__(self, folder: Path) -> None:
         self.projecting = threading.Lock()
         self._querying = threading.Lock()
-        self._log, self._path = SqliteRecorder(folder), folder / "clickhouse" / "data"
+        self._log, self._path = open_recorder(settings_from(folder)), folder / "clickhouse" / "data"
         self._clients: list[Client] = []
         try:
             self._open()

@@ -8,7 +8,7 @@ from importlib.resources import files
 from clickhouse_connect.driver import Client
 
 from brainloop.domain.limits import MIB
-from brainloop.store.sqlite import SqliteRecorder
+from brainloop.store.recorder import Recorder
 
 _SCHEMA, _PROGRESS, _RECOMPUTE = (
     files(__package__).joinpath(f"{name}.sql").read_text()
@@ -49,7 +49,7 @@ def create_tables(clickhouse: Client) -> None:
 class Projector:
     """Follows the store's log. It starts again when its rows may not belong to that log."""
 
-    def __init__(self, clickhouse: Client, log: SqliteRecorder) -> None:
+    def __init__(self, clickhouse: Client, log: Recorder) -> None:
         self._clickhouse, self._log = clickhouse, log
         self.position = self._trusted_position()
         if not self.position:

@@ -7,8 +7,13 @@ from brainloop.store.sqlite import SqliteRecorder
 
 
 def open_recorder(settings: Settings) -> Recorder:
+    folder = settings.make_folder()
+    if settings.store:
+        from brainloop.store.postgres import PostgresRecorder  # the default mode never loads it
+
+        return PostgresRecorder(settings.store)
     try:
-        return SqliteRecorder(settings.make_folder())
+        return SqliteRecorder(folder)
     except OSError as error:
         raise settings.unusable(error) from None
 

@@ -10,10 +10,21 @@ from typing import Any, ClassVar
 
 from eventsourcing.persistence import ApplicationRecorder
 
+TABLES = (
+    # For each intent, a time no later than that of its next timer.
+    "CREATE TABLE timers (stream TEXT PRIMARY KEY, due_ns BIGINT)",
+    "CREATE INDEX timers_due ON timers (due_ns)",
+    "CREATE TABLE leases (stream TEXT PRIMARY KEY, runner TEXT, until_ns BIGINT)",
+    "CREATE TABLE marks (name TEXT PRIMARY KEY, value TEXT)",  # where background work has got to
+)
+_SET_TIMER = """INSERT INTO timers VALUES (?, ?)
+                ON CONFLICT (stream) DO UPDATE SET due_ns = excluded.due_ns"""
+_SET_MARK = (
+    "INSERT INTO marks VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+)
+
 
 class Recorder(ApplicationRecorder):
-    """Beside the events it keeps `timers`: for each intent, a time no later than its next."""
-
     POSITION: ClassVar[str]  # that column of `stored_events`
 
     @abstractmethod
@@ -33,7 +44,16 @@ class Recorder(ApplicationRecorder):
         """The stored bytes that follow a position, and the position of the last."""
 
     @abstractmethod
+    def lead(self, role: str) -> bool:
+        """Whether this is the one recorder that holds the role. It keeps it until it closes."""
+
+    @abstractmethod
     def close(self) -> None: ...
+
+    @property
+    def epoch(self) -> int:
+        """Changes when the database may have been replaced, so that nothing cached is trusted."""
+        return 0
 
     def position(self) -> int:
         return self.rows(f"SELECT max({self.POSITION}) FROM stored_events")[0][0] or 0
@@ -57,6 +77,9 @@ class Recorder(ApplicationRecorder):
         query = "SELECT stream FROM timers WHERE due_ns <= ? ORDER BY due_ns LIMIT ?"
         return [row[0] for row in self.rows(query, at_ns, limit)]
 
+    def mark(self, name: str) -> str | None:
+        found = self.rows("SELECT value FROM marks WHERE name = ?", name)
+        return found[0][0] if found else None
 
-_SET_TIMER = """INSERT INTO timers VALUES (?, ?)
-                ON CONFLICT (stream) DO UPDATE SET due_ns = excluded.due_ns"""
+    def set_mark(self, name: str, value: str) -> None:
+        self.rows(_SET_MARK, name, value)

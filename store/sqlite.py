@@ -7,13 +7,13 @@ import threading
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.store.recorder import Recorder
+from brainloop.store.recorder import TABLES, Recorder
 
 _LOCK_TIMEOUT_S = 30
 _PRAGMAS = (
@@ -84,14 +84,15 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     POSITION = "rowid"
 
     def __init__(self, folder: Path) -> None:
-        file = folder / "events.sqlite"
+        self._folder, file = folder, folder / "events.sqlite"
+        self._led: dict[str, IO[str]] = {}
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)  # SQLite does not wait to switch to WAL
             if not file.exists():  # closing any descriptor of an open database would drop its locks
                 file.touch(mode=0o600)
             super().__init__(_Datastore(file))
-            if not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'timers_due'"):
+            if not self.rows("SELECT 1 FROM sqlite_master WHERE name = 'marks'"):
                 self.create_table()
         finally:
             os.close(descriptor)
@@ -99,8 +100,7 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     def construct_create_table_statements(self) -> list[str]:
         return [
             *super().construct_create_table_statements(),
-            "CREATE TABLE timers (stream TEXT PRIMARY KEY, due_ns INTEGER) WITHOUT ROWID",
-            "CREATE INDEX timers_due ON timers (due_ns)",
+            *(it + " WITHOUT ROWID" * it.startswith("CREATE TABLE") for it in TABLES),
         ]
 
     def exclusive(self) -> AbstractContextManager[object]:
@@ -121,8 +121,19 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
             cursor.execute("SELECT 1")  # an unfinished read would hold back checkpoints
         return position, events
 
+    def lead(self, role: str) -> bool:
+        if role not in self._led:
+            self._led[role] = (self._folder / f"{role}.lock").open("a")
+        try:
+            fcntl.flock(self._led[role], fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return False
+        return True
+
     def close(self) -> None:
         self.datastore.close()
+        for lock in self._led.values():
+            lock.close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self.datastore.transaction(commit=False) as cursor:

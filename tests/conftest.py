@@ -1,8 +1,12 @@
 import os
+import secrets
 
 import pytest
 
 import brainloop
+from services.kafka import Kafka
+from services.postgres import Postgres
+from services.process import Unavailable
 from tests.support import SUPPORT_POLICY, Clock, Server, run_cli
 
 
@@ -21,6 +25,47 @@ def _no_outside_settings():
             if not name.startswith("BRAINLOOP_TEST_"):
                 patch.delenv(name)
         yield
+
+
+def _running(service, *arguments):
+    try:
+        with service(*arguments) as running:
+            yield running
+    except Unavailable as error:
+        pytest.skip(str(error))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    yield from _running(Postgres)
+
+
+@pytest.fixture(scope="session")
+def kafka_server(tmp_path_factory):
+    yield from _running(Kafka, tmp_path_factory.mktemp("kafka"))
+
+
+@pytest.fixture
+def postgres(postgres_server, monkeypatch):
+    """Until the test ends, clients, commands and servers use an empty database, at this URL."""
+    monkeypatch.setenv("BRAINLOOP_STORE", postgres_server.database())
+    return os.environ["BRAINLOOP_STORE"]
+
+
+@pytest.fixture
+def kafka(kafka_server, monkeypatch):
+    """Likewise the broker, and a topic of the test's own: `BRAINLOOP_TOPIC`."""
+    monkeypatch.setenv("BRAINLOOP_KAFKA", kafka_server.servers)
+    monkeypatch.setenv("BRAINLOOP_TOPIC", f"brainloop.{secrets.token_hex(4)}")
+    return kafka_server.servers
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def either_store(request):
+    """Name it before `client`, or use it through `pytest.mark.usefixtures`."""
+    if request.param == "postgres":
+        request.getfixturevalue("postgres")
+    return request.param
 
 
 @pytest.fixture

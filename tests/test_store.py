@@ -1,6 +1,5 @@
 import json
 import os
-import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -12,6 +11,8 @@ import brainloop
 from brainloop import BrainLoopError, StatusReport
 from brainloop.domain.values import from_ns
 from tests.support import SUPPORT_POLICY, act, eventually, looked_up, refund
+
+pytestmark = pytest.mark.usefixtures("either_store")
 
 
 def store_of(client):
@@ -60,12 +61,11 @@ def test_a_repeat_gets_the_first_answer_and_other_content_is_a_conflict(client):
 def test_a_failed_commit_leaves_no_trace_in_the_cache(client, monkeypatch):
     looked_up(client, "i1")
 
-    def full_disk(cursor, *_, **__):
-        raise sqlite3.OperationalError("database or disk is full")
+    recorder = store_of(client).recorder
 
     with monkeypatch.context() as patch:
-        patch.setattr(store_of(client).recorder, "_insert_events", full_disk)
-        with pytest.raises(BrainLoopError, match=r"disk is full.*ERR_UNAVAILABLE"):
+        patch.setattr(recorder, "set_timers", lambda _: recorder.rows("SELECT * FROM nowhere"))
+        with pytest.raises(BrainLoopError, match=r"nowhere.*ERR_UNAVAILABLE"):
             client.propose("i1", refund(10, id="d2"))
 
     assert client.intent("i1").version == 5
@@ -167,21 +167,15 @@ def test_credentials_never_reach_the_disk(client, folder):
     client.kpis()
 
     assert (rejected.code, rejected.contracts) == ("ERR_CREDENTIAL_IN_PARAMS", ())
-    stored = b"".join(
-        it.read_bytes() for it in folder.glob("events.sqlite*") if "shm" not in it.name
-    )
+    stored = b"".join(store_of(client).recorder.log(0, 1000, 10**9)[1])
+    stored += b"".join(it.read_bytes() for it in folder.glob("events.sqlite-wal"))
     assert b"look_up_order" in stored
     assert not [it for it in (secret, "hunter2", key) if it.encode() in stored]
 
 
 def test_the_folder_is_private(client, folder):
     client.kpis()
-    for path in (
-        folder,
-        folder / "events.sqlite",
-        folder / "events.sqlite-wal",
-        folder / "clickhouse",
-    ):
+    for path in (folder, *folder.glob("events.sqlite*"), *folder.glob("clickhouse*")):
         assert path.stat().st_mode & 0o077 == 0, path
 
 

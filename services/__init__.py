@@ -1,0 +1,1 @@
+"""A real Kafka and a real PostgreSQL on loopback, for `make services`, tests and benchmarks."""

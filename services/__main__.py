@@ -1,0 +1,37 @@
+"""`make services`. The data is thrown away when it ends."""
+
+import signal
+import sys
+import tempfile
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from services.kafka import ROOT, Kafka
+from services.postgres import Postgres
+from services.process import Unavailable
+
+
+def main() -> None:
+    file = ROOT / ".services" / "env"
+    file.unlink(missing_ok=True)
+    for ending in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(ending, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
+        store = stack.enter_context(Postgres()).database("brainloop")
+        kafka = stack.enter_context(Kafka(folder))
+        stack.callback(file.unlink, missing_ok=True)
+        partial = file.with_suffix(".partial")
+        partial.touch(mode=0o600)
+        partial.write_text(f"BRAINLOOP_STORE={store}\nBRAINLOOP_KAFKA={kafka.servers}\n")
+        partial.rename(file)
+        print("Kafka and PostgreSQL are ready. Ctrl-C ends them and deletes their data.")
+        print("In another terminal:  export $(cat .services/env)", flush=True)
+        signal.pause()
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except Unavailable as error:
+        sys.exit(str(error))

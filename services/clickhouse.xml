@@ -1,0 +1,18 @@
+<!-- ClickHouse's own log tables grow without end, and the query log would keep users' searches. -->
+<clickhouse>
+  <logger><level>warning</level></logger>
+  <asynchronous_insert_log remove="1"/>
+  <asynchronous_metric_log remove="1"/>
+  <error_log remove="1"/>
+  <metric_log remove="1"/>
+  <opentelemetry_span_log remove="1"/>
+  <part_log remove="1"/>
+  <processors_profile_log remove="1"/>
+  <query_log remove="1"/>
+  <query_metric_log remove="1"/>
+  <query_thread_log remove="1"/>
+  <query_views_log remove="1"/>
+  <text_log remove="1"/>
+  <trace_log remove="1"/>
+  <send_crash_reports><enabled>false</enabled></send_crash_reports>
+</clickhouse>
