@@ -7,7 +7,9 @@ from brainloop.domain import requests
 from brainloop.domain.errors import BrainLoopError
 
 
-def read_policy(file: str | os.PathLike[str]) -> requests.PolicyText:
+def read_policy(file: str | os.PathLike[str] | requests.PolicyText) -> requests.PolicyText:
+    if isinstance(file, requests.PolicyText):
+        return file
     try:
         return requests.PolicyText(text=Path(file).read_text("utf-8-sig"), file=str(file)[-1000:])
     except OSError as error:

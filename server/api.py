@@ -18,9 +18,11 @@ from brainloop.domain.commands import Verdict
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.requests import Item
 from brainloop.domain.views import Answer, Caller, Problem
+from brainloop.harness.pace import CONCURRENT
 from brainloop.ingest.admit import invalid
 from brainloop.sdk import operations
 from brainloop.sdk.operations import CommandType, Endpoint, Operation
+from brainloop.sdk.running import CHANGE
 from brainloop.server import openapi, otlp
 from brainloop.server.intake import Gatherer, body_of, caller_of
 from brainloop.server.problems import problem_of
@@ -96,6 +98,9 @@ async def _operation(
         decoded = service.request_from(operation, await body_of(request) or b"{}")
     if operation is operations.COMMANDS:
         return msgspec.json.encode(await gatherer.submit(caller, decoded.commands))
+    if operation is CHANGE:
+        change = service.change(caller, decoded, CONCURRENT, **request.path_params)
+        return msgspec.json.encode(await change)
     if operation.heavy:
         return await anyio.to_process.run_sync(
             perform_apart, service.settings, operation.name, caller, decoded, request.path_params

@@ -5,12 +5,15 @@ import os
 import time
 from typing import Any, TypedDict, Unpack, cast
 
+import msgspec
+
 from brainloop.domain.views import Caller
 from brainloop.harness.pace import BLOCKING, CONCURRENT, Pace
 from brainloop.ingest.dispatch import Clock
 from brainloop.sdk.async_client import AsyncClient
 from brainloop.sdk.client import Client
 from brainloop.sdk.operations import COMMANDS, Operation
+from brainloop.sdk.running import CHANGE
 from brainloop.server.keys import check_project_name
 from brainloop.server.service import Service
 from brainloop.store.settings import settings_from
@@ -23,16 +26,23 @@ class Services(TypedDict, total=False):
     kafka: str | None
     clickhouse: str | None
     topic: str | None
+    keyring: str | None
+    archive: str | None
 
 
 class LocalTransport:
     def __init__(self, service: Service, caller: Caller, pace: Pace) -> None:
         self.service, self.pace, self._caller = service, pace, caller
+        self.log_path = service.settings.folder / "harness" / f"{caller.project}.ring"
 
     async def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
         decoded = self.service.request_from(operation, request)
         if operation is COMMANDS:  # on this thread: on another, a commit would wait for the GIL
             return self.service.perform(operation, self._caller, decoded)
+        if operation is CHANGE:
+            return msgspec.json.encode(
+                await self.service.change(self._caller, decoded, self.pace, **path)
+            )
         return cast(
             bytes,
             await self.pace.call(self.service.perform, operation, self._caller, decoded, **path),

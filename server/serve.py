@@ -26,6 +26,16 @@ class Links(Struct):
     dashboard: str | None
 
 
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, service: Service) -> None:
+        super().__init__(config)
+        self._service = service
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.watchers.close()  # or it would wait for every long poll
+        await super().shutdown(sockets)
+
+
 def serve(
     settings: Settings,
     caller: Caller,
@@ -47,7 +57,7 @@ def serve(
             address = _start_dashboard(stack, service, host, port)
             links.dashboard = f"{address}/?key={_dashboard_key(stack, service, caller, port)}"
         config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_keep_alive=75)
-        uvicorn.Server(config).run(sockets=[listener])
+        _Server(config, service).run(sockets=[listener])
 
 
 def _url(host: str, port: int) -> str:

@@ -32,7 +32,9 @@ from brainloop.server.figures import Figures
 from brainloop.server.incidents import Incidents
 from brainloop.server.observing import Observing
 from brainloop.server.reflexes import Reflexes
+from brainloop.server.running import Running
 from brainloop.server.slas import Slas
+from brainloop.server.watchers import Watchers
 from brainloop.store.committer import Committer
 from brainloop.store.opening import open_store
 from brainloop.store.settings import Settings
@@ -41,13 +43,14 @@ _TIMER_PAUSE_S = 0.1
 _log = logging.getLogger(__name__)
 
 
-class Service(Incidents, Evidence, Figures, Slas, Observing, Reflexes):
+class Service(Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
     clickhouse: Embedded
 
     def __init__(self, settings: Settings, clock: Clock = time.time_ns) -> None:
         self.settings, self.clock = settings, clock
         self.committer = Committer(open_store(settings))
         self.clickhouse = Embedded(settings.folder)
+        self.watchers = Watchers(self.committer.store.recorder)
         self._closing = threading.Event()
         fire_due(self.committer, clock)
         self._timers = threading.Thread(
@@ -56,6 +59,7 @@ class Service(Incidents, Evidence, Figures, Slas, Observing, Reflexes):
         self._timers.start()
 
     def close(self) -> None:
+        self.watchers.close()
         self._closing.set()
         self._timers.join()
         self.clickhouse.close()

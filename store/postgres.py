@@ -171,6 +171,9 @@ class PostgresRecorder(PostgresApplicationRecorder, Recorder):
         events = [row[0] for row in self.rows(_LOG, after, after + most_events, most_bytes)]
         return after + len(events), events
 
+    def compact(self) -> None:
+        self.rows("VACUUM FULL stored_events")
+
     def lead(self, role: str) -> bool:
         self.rows("SELECT 1")  # a connection that is gone has taken its locks with it
         if self._led.get(role) != self.epoch and self.rows(_LEAD, role)[0][0]:

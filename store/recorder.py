@@ -44,6 +44,10 @@ class Recorder(ApplicationRecorder):
         """The stored bytes that follow a position, and the position of the last."""
 
     @abstractmethod
+    def compact(self) -> None:
+        """Gives back the space of rows that were rewritten, and leaves no copy of them there."""
+
+    @abstractmethod
     def lead(self, role: str) -> bool:
         """Whether this is the one recorder that holds the role. It keeps it until it closes."""
 
@@ -57,6 +61,15 @@ class Recorder(ApplicationRecorder):
 
     def position(self) -> int:
         return self.rows(f"SELECT max({self.POSITION}) FROM stored_events")[0][0] or 0
+
+    def rewrite(self, events: Iterable[tuple[int, bytes]]) -> None:
+        """Replaces the bytes at these positions. Read them only by `log` and `select_events`."""
+        rows = [(self.packed(data), position) for position, data in events]
+        self.change(f"UPDATE stored_events SET state = ? WHERE {self.POSITION} = ?", rows)
+
+    def packed(self, data: bytes) -> bytes:
+        """As it lies in the table."""
+        return data
 
     def streams_written(self, after: int) -> list[str]:
         query = f"SELECT originator_id FROM stored_events WHERE {self.POSITION} > ?"

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from brainloop.domain.errors import BrainLoopError
 
+_NAMES = ("store", "kafka", "clickhouse", "topic", "keyring", "archive")
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -14,6 +16,20 @@ class Settings:
     kafka: str | None = None
     clickhouse: str | None = field(default=None, repr=False)
     topic: str = "brainloop.events"
+    keyring: str | None = None
+    archive: str | None = None
+
+    @property
+    def keyring_folder(self) -> Path:
+        return (
+            Path(self.keyring).expanduser() if self.keyring else self.folder / "keyring"
+        ).resolve()
+
+    @property
+    def archive_folder(self) -> Path:
+        return (
+            Path(self.archive).expanduser() if self.archive else self.folder / "archive"
+        ).resolve()
 
     def make_folder(self) -> Path:
         try:
@@ -30,8 +46,7 @@ class Settings:
 
     def environment(self) -> dict[str, str]:
         """For a child process. Arguments would show passwords in the process list."""
-        values = {name: getattr(self, name) for name in ("store", "kafka", "clickhouse", "topic")}
-        own = {f"BRAINLOOP_{name.upper()}": value or "" for name, value in values.items()}
+        own = {f"BRAINLOOP_{name.upper()}": getattr(self, name) or "" for name in _NAMES}
         return {**os.environ, **own, "BRAINLOOP_DATA": str(self.folder)}
 
 
@@ -40,7 +55,7 @@ def settings_from(data: str | os.PathLike[str] | None = None, **given: str | Non
     folder = Path(data or os.environ.get("BRAINLOOP_DATA") or ".brainloop").expanduser().resolve()
     chosen = {
         name: value
-        for name in ("store", "kafka", "clickhouse", "topic")
+        for name in _NAMES
         if (value := given.get(name) or os.environ.get(f"BRAINLOOP_{name.upper()}"))
     }
     return Settings(folder, **chosen)

@@ -4,11 +4,13 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, cast
 
+import zstandard
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 
@@ -16,6 +18,7 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.store.recorder import TABLES, Recorder
 
 _LOCK_TIMEOUT_S = 30
+_PACKED_FROM_BYTES = 4096
 _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
@@ -23,6 +26,13 @@ _PRAGMAS = (
     "cache_size = -32768",
     "wal_autocheckpoint = 1000",
 )
+
+
+def _unpacked(state: bytes) -> bytes:
+    if state[:4] == zstandard.FRAME_HEADER:
+        with suppress(zstandard.ZstdError):  # whoever decodes the event then names it
+            return zstandard.decompress(state)
+    return state
 
 
 class _Transaction:
@@ -86,6 +96,7 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     def __init__(self, folder: Path) -> None:
         self._folder, file = folder, folder / "events.sqlite"
         self._led: dict[str, IO[str]] = {}
+        self._queue = (folder / "write.lock").open("a")
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)  # SQLite does not wait to switch to WAL
@@ -103,12 +114,40 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
             *(it + " WITHOUT ROWID" * it.startswith("CREATE TABLE") for it in TABLES),
         ]
 
-    def exclusive(self) -> AbstractContextManager[object]:
-        return self.datastore.transaction(commit=True)
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Writers queue on a file lock, since SQLite's own wait sleeps and can starve one."""
+        transaction = self.datastore.transaction(commit=True)
+        with self.datastore.transaction(commit=False) as cursor:
+            outermost = not cast(sqlite3.Cursor, cursor).connection.in_transaction
+            if outermost:
+                fcntl.flock(self._queue, fcntl.LOCK_EX)
+            try:
+                with transaction:
+                    yield
+            finally:
+                if outermost:
+                    fcntl.flock(self._queue, fcntl.LOCK_UN)
+
+    def compact(self) -> None:
+        self.rows("VACUUM")
+        self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _insert_events(self, c: Any, stored_events: Sequence[StoredEvent], **_: Any) -> None:
-        rows = [(s.originator_id, s.originator_version, s.topic, s.state) for s in stored_events]
+        rows = [
+            (s.originator_id, s.originator_version, s.topic, self.packed(s.state))
+            for s in stored_events
+        ]
         c.executemany(self.insert_events_statement, rows)
+
+    def packed(self, data: bytes) -> bytes:
+        return zstandard.compress(data, 1) if len(data) >= _PACKED_FROM_BYTES else data
+
+    def select_events(self, originator_id: Any, **options: Any) -> Sequence[StoredEvent]:
+        return [
+            replace(it, state=_unpacked(it.state)) if it.state[:1] != b"{" else it
+            for it in super().select_events(originator_id, **options)
+        ]
 
     def log(self, after: int, most_events: int, most_bytes: int) -> tuple[int, list[bytes]]:
         query = "SELECT rowid, state FROM stored_events WHERE rowid > ? ORDER BY rowid LIMIT ?"
@@ -116,8 +155,8 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
         with self.datastore.transaction(commit=False) as cursor:
             cursor.execute(query, (after, most_events))
             while most_bytes > 0 and (row := cursor.fetchone()):
-                position, most_bytes = row[0], most_bytes - len(row[1])
-                events.append(row[1])
+                events.append(_unpacked(row[1]))
+                position, most_bytes = row[0], most_bytes - len(events[-1])
             cursor.execute("SELECT 1")  # an unfinished read would hold back checkpoints
         return position, events
 
@@ -132,7 +171,7 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
 
     def close(self) -> None:
         self.datastore.close()
-        for lock in self._led.values():
+        for lock in (self._queue, *self._led.values()):
             lock.close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
@@ -141,6 +180,6 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
             return list(cursor.fetchall())
 
     def change(self, statement: str, rows: Iterable[Sequence[object]] = ((),)) -> None:
-        with self.datastore.transaction(commit=True) as cursor:
+        with self.exclusive(), self.datastore.transaction(commit=False) as cursor:
             for row in rows:
                 cursor.execute(statement, row)

@@ -63,8 +63,12 @@ def test_a_failed_commit_leaves_no_trace_in_the_cache(client, monkeypatch):
 
     recorder = store_of(client).recorder
 
+    def insert_then_fail(events):
+        type(recorder).insert_events(recorder, events)
+        recorder.rows("SELECT * FROM nowhere")
+
     with monkeypatch.context() as patch:
-        patch.setattr(recorder, "set_timers", lambda _: recorder.rows("SELECT * FROM nowhere"))
+        patch.setattr(recorder, "insert_events", insert_then_fail)
         with pytest.raises(BrainLoopError, match=r"nowhere.*ERR_UNAVAILABLE"):
             client.propose("i1", refund(10, id="d2"))
 
