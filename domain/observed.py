@@ -92,6 +92,7 @@ class Story(Struct, frozen=True):
     spans: list[Span]
     repeats: frozenset[str]
     governed_by: str | None
+    versions: dict[str, int]  # by span id, the version of the intent that recorded it
 
     @property
     def start_ns(self) -> int | None:
@@ -106,14 +107,16 @@ def story(events: Iterable[Event]) -> Story:
     spans: dict[str, Span] = {}
     repeats: dict[str, bool] = {}
     governed_by = None
-    for event in rest:
+    versions: dict[str, int] = {}
+    for version, event in enumerate(rest, start=2):
         if isinstance(event, Spans):
+            versions |= {span.id: version for span in event.spans}
             spans |= {span.id: span for span in event.whole()}
         elif isinstance(event, TraceRevised):
             intent, governed_by = _revised(intent, event), event.governed_by or governed_by
             repeats |= event.repeats
     in_order = sorted(spans.values(), key=lambda it: (it.place, it.start_ns or 0, it.id))
-    return Story(intent, in_order, frozenset(filter(repeats.get, repeats)), governed_by)
+    return Story(intent, in_order, frozenset(filter(repeats.get, repeats)), governed_by, versions)
 
 
 def tool_calls(told: Story) -> Iterator[tuple[Loop, Span]]:

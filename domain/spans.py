@@ -20,8 +20,9 @@ from brainloop.domain.values import (
 )
 
 Kind = Literal["run", "model", "tool", "person", "other"]
-# What a span says of its whole trace: a rank, its start, its end negated, the value. The least wins.
-Claim = tuple[int, int, int, str]
+# What a span says of its trace: a rank, its start, its end negated, its id, then the value.
+# The least wins, so the outermost span's word counts whenever it comes.
+Claim = tuple[int, int, int, str, str]
 Claims = dict[str, Claim]  # for agent, conversation, goal, subject, governed_by and tag.NAME
 
 
@@ -88,6 +89,10 @@ class Spans(Event, frozen=True, kw_only=True):
     details: tuple[SpanContent, ...] = ()  # one for each span
     labels: Claims = {}
     resource: Object = {}  # the attributes of the process that sent them
+
+    @property
+    def subject(self) -> str | None:
+        return self.labels["subject"][-1] if "subject" in self.labels else None
 
     @classmethod
     def of(cls, spans: Iterable[Span], **fields: Any) -> "Spans":

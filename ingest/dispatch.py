@@ -16,6 +16,7 @@ from brainloop.domain.commands import (
     TacticalAnswer,
     TacticalRequest,
     Tick,
+    Traced,
     Verdict,
 )
 from brainloop.domain.decide import decide
@@ -37,7 +38,7 @@ from brainloop.store.world import StoredWorld
 Clock = Callable[[], int]
 
 TIMER = "(timer)"
-_OF_AN_AGENT = (Intent, StepDecision, Claim, StatusReport, TacticalRequest, TacticalAnswer)
+_OF_AN_AGENT = (Intent, StepDecision, Claim, StatusReport, TacticalRequest, TacticalAnswer, Traced)
 _MOST_EVENTS_A_COMMAND = 16
 
 

@@ -10,6 +10,7 @@ from brainloop.domain.views import Caller, Reply
 from brainloop.ingest.admit import admit
 from brainloop.ingest.dispatch import Clock, Dispatcher, Handled
 from brainloop.sdk.operations import COMMAND_TYPES
+from brainloop.server import leases
 from brainloop.server.keys import authorize
 from brainloop.server.problems import problem_of
 from brainloop.store.committer import Job
@@ -48,6 +49,8 @@ def _perform(
     reply = Reply(handled.answer, duplicate=handled.duplicate)
     if item.view and not (item.type == "decision" and handled.answer.contracts):
         reply.intent = dispatcher.view(dispatcher.intent(handled.answer.id).state, item.view)
+    if item.lease:
+        reply.lease = leases.follow(draft, dispatcher.intent(handled.answer.id), item)
     return reply
 
 
