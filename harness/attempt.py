@@ -1,0 +1,190 @@
+"""One attempt at a contract: its deadline, its line to the Loop, and how it came out."""
+
+import asyncio
+import inspect
+import threading
+import time
+from collections.abc import Callable, Coroutine, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+import msgspec
+from msgspec import Struct
+
+from brainloop.domain.commands import (
+    Isolation,
+    Level,
+    ResourceUsage,
+    Status,
+    StatusReport,
+    TacticalRequest,
+)
+from brainloop.domain.contracts import DEFAULT_TIMEOUT_S, Contract
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.values import Json
+from brainloop.harness import threads
+from brainloop.harness.log import ReportLog
+from brainloop.harness.pace import BLOCKING, Pace, finish
+
+T = TypeVar("T")
+
+
+class Link(Protocol):
+    """What a Harness needs of whoever holds the contract."""
+
+    @property
+    def pace(self) -> Pace: ...
+
+    @property
+    def log(self) -> ReportLog | None: ...
+
+    def new_id(self) -> str: ...
+
+    def approves(self, contract: Contract) -> bool:
+        """Whether the Loop gave this holder this very contract."""
+
+    async def ask(self, request: TacticalRequest) -> str | None:
+        """A listed option, or the default on silence."""
+
+    async def progress(self, report: StatusReport) -> None:
+        """Sends a level below the required one."""
+
+
+class Outcome(Struct, kw_only=True):
+    status: Status = "SUCCESS"
+    output: Json = None
+    error_code: str | None = None
+    message: str | None = None
+    retryable: bool | None = None
+    suggested_action: str | None = None
+    resource_usage: ResourceUsage | None = None
+    verified: bool | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("FAILED", "TIMEOUT", "UNKNOWN")
+
+
+class OutOfTime(Exception):
+    pass
+
+
+class Attempt:
+    def __init__(self, contract: Contract, link: Link) -> None:
+        self.contract, self.link = contract, link
+        self.start_ns = time.time_ns()
+        self._started = time.monotonic()
+        self.may_ask, self.asked = True, False
+        self.helper: Future[Any] | None = None  # the last call that went to another thread
+        self._event_loop = None if link.pace is BLOCKING else asyncio.get_running_loop()
+        self._thread = threading.get_ident()
+
+    @property
+    def timeout_s(self) -> float:
+        return float(self.contract.constraints.get("timeout_s", DEFAULT_TIMEOUT_S))
+
+    @property
+    def left_s(self) -> float:
+        return self._started + self.timeout_s - time.monotonic()
+
+    def timed_out(self, fate: str) -> Outcome:
+        message = f"{self.contract.action_type} did not end within {self.timeout_s:g} s, {fate}."
+        return Outcome(status="TIMEOUT", error_code="TIMEOUT", message=message)
+
+    async def call(self, function: Callable[[], Any], *, grace_s: float = 0) -> Any:
+        """Calls a user's function, plain or async. Raises OutOfTime if `timeout_s` passes."""
+        seconds = self.left_s + grace_s if "timeout_s" in self.contract.constraints else None
+        if self._event_loop is None:
+            call = partial(_blocking, function, seconds)
+            return call() if seconds is None else await self.aside(call, seconds)
+        if inspect.iscoroutinefunction(function):
+            return await _within(function(), seconds)
+        result = await self.aside(function, seconds)
+        left_s = None if seconds is None else self.left_s + grace_s
+        return await _within(result, left_s) if inspect.isawaitable(result) else result
+
+    async def aside(self, function: Callable[[], T], seconds: float | None = None) -> T:
+        """On a helper thread, which is left to run on if it is late."""
+        future = self.helper = threads.start(function)
+        if self._event_loop:
+            return await _within(asyncio.wrap_future(future), seconds)  # type: ignore[no-any-return]
+        try:
+            future.exception(seconds)
+        except TimeoutError:
+            raise OutOfTime from None
+        return future.result()
+
+    def ask(
+        self, question: str, options: Sequence[str], default: str | None, timeout_ms: int
+    ) -> str | None:
+        """Blocks. Raises ValueError for a question that could not be recorded."""
+        if self._event_loop and threading.get_ident() == self._thread:
+            raise RuntimeError("An async function asks with `await context.ask_async(...)`.")
+        fields = {
+            "id": self.link.new_id(),
+            "action_id": self.contract.action_id,
+            "question": question,
+            "options": options,
+            "default": default,
+            "timeout_ms": min(timeout_ms, max(1, int(self.left_s * 1000))),
+        }
+        request, self.asked = msgspec.convert(fields, TacticalRequest), True
+        if not self.may_ask or self.left_s <= 0:
+            return default
+        try:
+            return self._wait_for(self.link.ask(request))
+        except BrainLoopError:
+            return default
+
+    async def announce(self, level: Level) -> None:
+        contract = self.contract
+        report = StatusReport(
+            id=self.link.new_id(),
+            action_id=contract.action_id,
+            attempt=contract.attempt,
+            status=level,
+        )
+        with suppress(BrainLoopError):  # the last report says all that matters
+            await self.link.progress(report)
+
+    def _wait_for(self, coroutine: Coroutine[Any, Any, T]) -> T:
+        if self._event_loop is None:
+            return finish(coroutine)
+        return asyncio.run_coroutine_threadsafe(coroutine, self._event_loop).result()
+
+
+class Executor(Protocol):
+    """One way to run an action."""
+
+    @property
+    def isolation(self) -> Isolation: ...
+
+    @property
+    def writes(self) -> tuple[Path, ...]:
+        """The folders that it is known to write to."""
+
+    async def run(self, attempt: Attempt) -> Outcome:
+        """Raises ActionFailed if it refuses to start."""
+
+    def close(self) -> None:
+        """Stops what is kept warm. Calls under way end as they would have."""
+
+
+def _blocking(function: Callable[[], Any], seconds: float | None) -> Any:
+    result = function()
+    return asyncio.run(_within(result, seconds)) if inspect.iscoroutine(result) else result
+
+
+async def _within(awaitable: Any, seconds: float | None) -> Any:
+    if seconds is None:
+        return await awaitable
+    try:
+        async with asyncio.timeout(seconds) as timeout:
+            return await awaitable
+    except TimeoutError:
+        if timeout.expired():  # and not the function's own error
+            raise OutOfTime from None
+        raise
