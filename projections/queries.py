@@ -11,7 +11,7 @@ from brainloop.projections import downtime, periods
 from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.downtime import Scope
 from brainloop.projections.formulas import Kpi
-from brainloop.projections.kpis import KPIS, named
+from brainloop.projections.kpis import KPIS, SECTIONS, named
 from brainloop.projections.selection import Selection
 
 _LARGEST_K = 20
@@ -40,7 +40,7 @@ def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list
     groups: dict[Any, Object] = defaultdict(
         lambda: {kpi.name: _nothing(kpi) for kpi in wanted} | freshness
     )
-    for row in tables["totals"] + tables["drift"]:
+    for row in tables["totals"] + tables["spend"] + tables["drift"]:
         groups[row.pop("grp")].update({name[4:]: value for name, value in row.items()})
     for group, rows in _by_group(tables["tasks"]).items():
         most = min(_LARGEST_K, max(row["runs"] for row in rows))
@@ -71,9 +71,9 @@ def pass_k(rows: list[Object], k: int) -> Fraction:
 
 def _queries(scope: Scope, selection: Selection, wanted: list[Kpi]) -> dict[str, str]:
     picked, names = selection.sql(), {kpi.name for kpi in wanted}
-    # Prefixed, so that a KPI's name never hides the column of the same name.
-    columns = ["grp", *(f"{kpi.sql} AS kpi_{kpi.name}" for kpi in wanted if kpi.sql)]
-    asked = {"totals": f"SELECT {', '.join(columns)} FROM {picked} GROUP BY grp"}
+    asked = {"totals": _totals(picked, [it for it in wanted if it not in SECTIONS["Spend"]])}
+    if spend := [it for it in wanted if it in SECTIONS["Spend"]]:
+        asked["spend"] = _totals(selection.sql(echoes=True), spend)
     if "pass_k" in names:
         asked["tasks"] = _TASKS.format(picked)
     if "drifting_inputs" in names:
@@ -82,6 +82,12 @@ def _queries(scope: Scope, selection: Selection, wanted: list[Kpi]) -> dict[str,
     if "downtime_s" in names:
         asked["stalls"], asked["outages"] = downtime.queries(scope, selection)
     return asked
+
+
+def _totals(picked: str, wanted: list[Kpi]) -> str:
+    # Prefixed, so that a KPI's name never hides the column of the same name.
+    columns = ["grp", *(f"{kpi.sql} AS kpi_{kpi.name}" for kpi in wanted if kpi.sql)]
+    return f"SELECT {', '.join(columns)} FROM {picked} GROUP BY grp"
 
 
 def _nothing(kpi: Kpi) -> Any:

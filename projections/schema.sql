@@ -24,15 +24,23 @@ CREATE TABLE events (
             cpu_ms Nullable(Float64), peak_memory_mb Nullable(Float64),
             network_bytes Nullable(UInt64)
         ),
-        name String, start_ns Nullable(Int64), end_ns Nullable(Int64), asked_ns Nullable(Int64),
-        failed Bool, unanswered Bool, error_code String,
+        name String, start_ns Nullable(Int64), end_ns Nullable(Int64),
+        governed_by String, repeats Map(String, Bool),
+        spans Array(Tuple(
+            id String, kind String, name String, root Bool, start_ns Nullable(Int64),
+            end_ns Nullable(Int64), asked_ns Nullable(Int64), failed Bool, unanswered Bool,
+            error_code String, model String, input_tokens Nullable(UInt64),
+            output_tokens Nullable(UInt64), cost_usd Nullable(Float64)
+        )),
         version String, canary Bool, matches_stable Nullable(Bool),
         samples UInt64, unreadable UInt64, unrecorded UInt64, reaction_ns Nullable(Int64),
         verdict String, source String, cause String, start String, end String
     ) CODEC(ZSTD),
     content String CODEC(ZSTD),
-    goal String MATERIALIZED
-        if(type = 'intent.opened', leftUTF8(simpleJSONExtractString(content, 'goal'), 500), ''),
+    goal String MATERIALIZED if(
+        type IN ('intent.opened', 'trace.revised'),
+        leftUTF8(simpleJSONExtractString(content, 'goal'), 500), ''
+    ),
     INDEX by_batch batch TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
@@ -51,6 +59,7 @@ CREATE TABLE intents (
     agent LowCardinality(String),
     goal String,
     observed Bool,
+    echo Bool, -- the trace of a run that was governed too: it adds only its spend
     conversation String,
     tags Map(String, String),
     state LowCardinality(String),

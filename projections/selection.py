@@ -64,13 +64,14 @@ class Selection:
         self.conditions.append(sql)
         self.parameters |= parameters
 
-    def sql(self, when: str | None = None) -> str:
+    def sql(self, when: str | None = None, *, echoes: bool = False) -> str:
         """The selected intents, each with its `grp` and its arrays cut down as `its_…`.
 
-        `when` stands in for the test that an intent started in the filter's period.
+        `when` stands in for the test that an intent started in the filter's period. `echoes` are
+        the traces of runs that were governed too.
         """
         in_time = f"started_ns >= {self.since_ns} AND started_ns < {self.until_ns}"
-        conditions = [*self.conditions, when or in_time]
+        conditions = [*self.conditions, when or in_time, "true" if echoes else "NOT echo"]
         arrays = ", ".join(
             f"{self._cut_down(dimension, array, keep)} AS its_{array}"
             for dimension, arrays in _ARRAYS.items()
