@@ -21,7 +21,7 @@ WITH
 
     -- Of each span id the latest version stands, and so does the latest word on whether it repeats
     -- another. First occurrences are found by numbering, since a search for each would be quadratic.
-    arrayReverseSort(e -> e.1, groupArrayIf((version, facts.spans), notEmpty(facts.spans))) AS arrivals,
+    arrayReverseSort(e -> e.1, groupArrayIf((version, if(type = 'span.observed', CAST([(facts.id, facts.kind, facts.name, false, facts.start_ns, facts.end_ns, facts.asked_ns, facts.failed, facts.unanswered, facts.error_code, facts.model, facts.input_tokens, facts.output_tokens, facts.cost_usd)], toTypeName(facts.spans)), facts.spans)), type = 'span.observed' OR notEmpty(facts.spans))) AS arrivals,
     arrayFlatten(arrivals.2) AS heard,
     arrayFilter((s, n) -> n = 1, heard, arrayEnumerateUniq(heard.id)) AS spans,
     arrayReverseSort(e -> e.1, groupArrayIf((version, mapKeys(facts.repeats), mapValues(facts.repeats)), notEmpty(facts.repeats))) AS revisions,
