@@ -1,6 +1,7 @@
 """Figures and events in words, the same in the terminal and on the pages."""
 
 import json
+from itertools import zip_longest
 from typing import Literal
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ _TONES: dict[str, Tone] = {
     **dict.fromkeys(("rejected", "failed", "false_success", "unknown", "wrong"), "bad"),
     "held": "wait",
 }
+_STATES = {"waiting_human": "waiting for a person", "waiting_external": "waiting for an action"}
 _NEXT = {
     "retry": "it is tried again",
     "alternative": "its alternative is next",
@@ -35,6 +37,20 @@ class Line(Struct):
     title: str
     detail: str = ""
     tone: Tone = "plain"
+
+
+class Entry(Struct):
+    """A line of a timeline. Times are from the intent's start, and None where it is not known."""
+
+    version: int
+    line: Line
+    start_ns: int | None
+    end_ns: int | None
+    record: Object  # the event, or the span
+
+
+def state_name(state: str) -> str:
+    return _STATES.get(state) or state.replace("_", " ")
 
 
 def figure(value: Json, unit: Unit) -> str:
@@ -52,6 +68,18 @@ def figure(value: Json, unit: Unit) -> str:
     if unit == "usd":
         return f"${value:,.2f}" if value >= 1 else f"${value:.4f}"
     return duration(value) if unit == "seconds" else f"{value:,.0f}"
+
+
+def change(now: Json, before: Json, unit: Unit, better: str | None) -> tuple[str, Tone]:
+    """A figure against an earlier one."""
+    if now is None or before is None:
+        return "nothing to compare", "plain"
+    if figure(now, unit) == figure(before, unit):
+        return "unchanged", "plain"
+    words = f"{'▲' if now > before else '▼'} from {figure(before, unit)}"
+    if better is None:
+        return words, "plain"
+    return words, "good" if (now > before) == (better == "higher") else "bad"
 
 
 def duration(seconds: float) -> str:
@@ -84,7 +112,42 @@ def offsets_ns(events: list[Object]) -> list[int | None]:
     return [it["end_ns"] - start_ns if start_ns and "end_ns" in it else None for it in facts]
 
 
+def timeline(events: list[Object]) -> list[Entry]:
+    """An intent in the order in which things happened.
+
+    A governed event lasts from the one before, since that is how long the Loop waited for it.
+    Spans arrive in any order, and one that came again stands as it last was.
+    """
+    if not events[0]["facts"].get("observed"):
+        ends = [event["at_ns"] - event["opened_ns"] for event in events]
+        return [
+            Entry(event["version"], line(event), start, end, event)
+            for event, start, end in zip(events, [0, *ends], ends, strict=False)
+        ]
+    spans, others = {}, []
+    for event in events:
+        for version, span in _spans_in(event):
+            spans[span["id"]] = version, span
+        if event["type"] not in ("spans.observed", "span.observed", "trace.revised"):
+            others.append(Entry(event["version"], line(event), None, None, event))
+    zero = min((it["start_ns"] for _, it in spans.values() if "start_ns" in it), default=None)
+
+    def entry(version: int, span: Object) -> Entry:
+        start, end = span.get("start_ns", span.get("end_ns")), span.get("end_ns")
+        times = (None, None) if None in (zero, start) else (start - zero, (end or start) - zero)
+        return Entry(version, _span(span), *times, span)
+
+    return [others[0], *(entry(*it) for it in sorted(spans.values(), key=_order)), *others[1:]]
+
+
 def line(event: Object) -> Line:
+    said = _line(event)
+    if "withheld" in event:
+        said.detail = f"({event['withheld']})"
+    return said
+
+
+def _line(event: Object) -> Line:
     it, actor = event.get("facts", {}) | event.get("content", {}), event["actor"]
     reason = it.get("reason", "")
     match event["type"]:
@@ -99,7 +162,9 @@ def line(event: Object) -> Line:
             return _ruling(it)
         case "action.reported":
             said = it.get("message") or (compact(it["output"]) if "output" in it else "")
-            return Line("Harness", _joined("reports " + it["status"], it.get("error_code")), said)
+            canary = f"canary {it.get('version')}" if it.get("canary") else None
+            title = _joined("reports " + it["status"], it.get("error_code"), canary)
+            return Line("Harness", title, said)
         case "action.settled":
             title = f"{it['action_type']}: {it['outcome'].replace('_', ' ')}"
             title = _joined(title, it.get("code"), _NEXT.get(it.get("next")))
@@ -107,9 +172,11 @@ def line(event: Object) -> Line:
         case "action.claimed":
             return Line("Harness", "takes the contract")
         case "tactic.requested":
-            return Line("Harness", f"asks: {it.get('question')}", " / ".join(it.get("options", ())))
+            return Line(
+                "Harness", f"asks: {it.get('question', '…')}", " / ".join(it.get("options", ()))
+            )
         case "tactic.answered":
-            return Line("Brain", f"picks {it.get('choice')}", reason)
+            return Line("Brain", f"picks {it.get('choice') or 'nothing'}", reason)
         case "tactic.settled":
             return Line("Loop", _joined(f"choice: {it.get('choice', 'none')}", it.get("code")))
         case "approval.given":
@@ -119,7 +186,7 @@ def line(event: Object) -> Line:
             effect = "had its effect" if it["happened"] else "had no effect"
             return Line("People", f"{actor} finds that the action {effect}", reason)
         case "input.supplied":
-            return Line("People", f"{actor} supplies input", compact(it.get("value")))
+            return Line("People", f"{actor} supplies input", compact(it.get("value", "")))
         case "control.used":
             return Line("People", f"{actor}: {it['do'].replace('_', ' ')}", reason)
         case "verdict.given":
@@ -134,6 +201,8 @@ def line(event: Object) -> Line:
             left = it.get("not_undone") and f"Still owed: {', '.join(it['not_undone'])}"
             tone = STATE_TONES.get(it["ending"], "plain")
             return Line("Loop", _joined(it["ending"], it["cause"]), left or "", tone)
+        case "trace.linked":
+            return Line("Loop", f"is traced as {it['trace_id']}")
         case "turn.linked":
             return Line("Loop", f"continues {it['intent_id']}")
     return Line("Loop", event["type"].replace(".", " "))
@@ -141,6 +210,26 @@ def line(event: Object) -> Line:
 
 def _joined(*parts: str | None) -> str:
     return " · ".join(filter(None, parts))
+
+
+def _spans_in(event: Object) -> list[tuple[int, Object]]:
+    if event["type"] == "span.observed":
+        return [
+            (
+                event["version"],
+                event["facts"] | event.get("content", {}) | {"place": event["version"]},
+            )
+        ]
+    pairs = zip_longest(
+        event["facts"].get("spans", ()), event.get("content", {}).get("details", ()), fillvalue={}
+    )
+    return [(event["version"], facts | details) for facts, details in pairs]
+
+
+def _order(versioned: tuple[int, Object]) -> tuple[int, int]:
+    """A span that stands for the whole run tells its ending, and so comes last."""
+    span = versioned[1]
+    return span.get("place", 0), span.get("end_ns" if span["kind"] == "run" else "start_ns", 0)
 
 
 def _ruling(it: Object) -> Line:
