@@ -1,5 +1,7 @@
 """The spans of an observed intent so far. The same spans give the same trace, in any order."""
 
+from __future__ import annotations
+
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
@@ -39,7 +41,7 @@ class Trace(Struct, frozen=True, kw_only=True):
         """Whether other spans account for its spend, or for its tool call."""
         return span.id in self.echoes or (span.id in self.covered and _can_repeat(span))
 
-    def extended(self, batch: Sequence[SpanFacts], labels: Claims) -> "Trace":
+    def extended(self, batch: Sequence[SpanFacts], labels: Claims) -> Trace:
         spans = self.spans.update({span.id: span for span in batch})
         covered, gaps = self._covering(batch, spans)
         tops = [
