@@ -4,7 +4,16 @@ from collections import Counter
 from contextlib import closing
 from datetime import datetime
 
-from brainloop.demo import backups, casework, history, inspection, paging, rollout, shipping
+from brainloop.demo import (
+    backups,
+    casework,
+    history,
+    inspection,
+    paging,
+    rollout,
+    shipping,
+    spindle,
+)
 from brainloop.demo.premises import POLICIES, Premises
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
@@ -21,6 +30,7 @@ def run_all(premises: Premises, settings: Settings) -> Object:
     with closing(Service(settings)) as service:
         simulated = history.simulate(service.committer, project, today)
     intents = [intent for program in _PROGRAMS for intent in program.run(premises)]
+    spindle.run(premises)
     states = Counter(intent.state for intent in intents)
     return {"intents": len(intents), "states": states, "simulated": simulated}
 

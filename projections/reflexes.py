@@ -1,0 +1,115 @@
+"""Reflexes' KPIs and firings, straight from their events."""
+
+import msgspec
+
+from brainloop.domain.reflexes import (
+    FIRING,
+    WATCH,
+    Firing,
+    FiringQuery,
+    ReflexFigures,
+    ReflexFilter,
+    ReflexQuery,
+)
+from brainloop.domain.values import Object, from_ns, to_ns, zone_named
+from brainloop.projections.clickhouse import ClickHouse
+
+# One row for each firing or watch. No aggregate here is moved by an event that arrived twice.
+_RECORDS = f"""(
+SELECT stream,
+    max(type = 'reflex.fired') AS fired,
+    anyIf(facts.agent, version = 1) AS agent,
+    anyIf(facts.name, version = 1) AS name,
+    anyIf(facts.policy, version = 1) AS policy,
+    anyIf(facts.action_type, version = 1) AS action_type,
+    anyIf(facts.start_ns, version = 1) AS start_ns,
+    max(facts.samples) AS seen,
+    max(facts.unreadable) AS not_read,
+    max(facts.unrecorded) AS not_recorded,
+    max(facts.status) AS status,
+    max(facts.reaction_ns) / 1e6 AS reaction_ms,
+    argMaxIf(facts.verdict, version, type = 'reflex.judged') AS verdict
+    %s
+FROM events
+WHERE project = {{project:String}}
+    AND (startsWith(stream, '{FIRING}') OR startsWith(stream, '{WATCH}'))
+GROUP BY stream HAVING min(version) = 1)"""
+_CONTENT = ", anyIf(content, version = 1) AS sample, anyIf(content, type = 'reflex.acted') AS said"
+_FIGURES = """
+    sum(seen) AS samples,
+    sum(not_read) AS unreadable,
+    sum(not_recorded) AS unrecorded,
+    countIf(fired) + unrecorded AS firings,
+    (samples - unreadable - firings) / nullIf(samples, 0) AS filtered_share,
+    countIf(verdict != '') AS judged,
+    countIf(verdict = 'wrong') AS false_alarms,
+    false_alarms / nullIf(judged, 0) AS false_alarm_rate,
+    quantileExactInclusive(0.5)(reaction_ms) AS reaction_p50_ms,
+    quantileExactInclusive(0.99)(reaction_ms) AS reaction_p99_ms,
+    countIf(status = 'FAILED') AS failures"""
+_MOMENT = "toDateTime(intDiv(start_ns, 1000000000), {tz:String})"
+_GROUPS = {
+    None: "''",
+    "policy": "policy",
+    "hour": f"formatDateTime({_MOMENT}, '%F %H:00%z')",
+    "day": f"formatDateTime({_MOMENT}, '%F')",
+    "month": f"formatDateTime({_MOMENT}, '%Y-%m')",
+}
+_PICKS = {
+    "name": "name = {name:String}",
+    "agent": "agent = {agent:String}",
+    "policy": "{policy:String} IN (policy, splitByChar('@', policy)[1])",
+    "since": "start_ns >= {since:Int64}",
+    "until": "start_ns < {until:Int64}",
+}
+_VERDICTS = {
+    None: "true",
+    "right": "verdict = 'right'",
+    "wrong": "verdict = 'wrong'",
+    "any": "verdict != ''",
+    "none": "verdict = ''",
+}
+
+
+def figures(clickhouse: ClickHouse, project: str, query: ReflexQuery) -> list[ReflexFigures]:
+    zone_named(query.tz)
+    sql = f"""SELECT agent, name, {_GROUPS[query.by]} AS `group`, {_FIGURES}
+              FROM {_RECORDS % ""} WHERE {_picked(query)}
+              GROUP BY agent, name, `group` ORDER BY agent, name, min(start_ns)"""
+    return msgspec.convert(_rows(clickhouse, project, query, sql), list[ReflexFigures])
+
+
+def total(clickhouse: ClickHouse, project: str, query: ReflexFilter) -> ReflexFigures:
+    """Of all the reflexes that the filter picks."""
+    sql = f"SELECT {_FIGURES} FROM {_RECORDS % ''} WHERE {_picked(query)}"
+    return msgspec.convert(_rows(clickhouse, project, query, sql)[0], ReflexFigures)
+
+
+def firings(clickhouse: ClickHouse, project: str, query: FiringQuery) -> list[Firing]:
+    sql = f"""SELECT * FROM {_RECORDS % _CONTENT}
+              WHERE fired AND {_picked(query)} AND {_VERDICTS[query.verdict]}
+              ORDER BY start_ns DESC, stream DESC LIMIT {query.limit} OFFSET {query.offset}"""
+    return [_firing(row) for row in _rows(clickhouse, project, query, sql)]
+
+
+def _picked(query: ReflexFilter) -> str:
+    return " AND ".join(["true", *(sql for name, sql in _PICKS.items() if getattr(query, name))])
+
+
+def _rows(clickhouse: ClickHouse, project: str, query: ReflexFilter, sql: str) -> list[Object]:
+    given = msgspec.structs.asdict(query) | {"project": project}
+    given |= {name: to_ns(given[name]) for name in ("since", "until") if given[name]}
+    parameters = {name: value for name, value in given.items() if f"{{{name}:" in sql}
+    return clickhouse.query([sql], parameters, fresh=query.fresh).tables[0]
+
+
+def _firing(row: Object) -> Firing:
+    return Firing(
+        id=row["stream"].removeprefix(FIRING),
+        at=from_ns(row["start_ns"]),
+        status=row["status"] or "UNKNOWN",
+        message=msgspec.json.decode(row["said"] or "{}").get("message", ""),
+        verdict=row["verdict"] or None,
+        sample=msgspec.json.decode(row["sample"] or "{}").get("sample", {}),
+        **{it: row[it] for it in ("agent", "name", "policy", "action_type", "reaction_ms")},
+    )

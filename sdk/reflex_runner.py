@@ -1,0 +1,154 @@
+"""A reflex at work: it acts locally, and a thread keeps it in touch with the backend."""
+
+import inspect
+import logging
+import os
+import threading
+import time
+from collections import defaultdict
+from itertools import islice
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.reflexes import Acted, Delivery, Fired, Orders, Watched
+from brainloop.domain.values import Object, digest
+from brainloop.harness.reflex_arc import Actions, Arc
+from brainloop.harness.ring import Ring
+from brainloop.sdk.client import Client
+
+_SLOTS, _SLOT_BYTES = 16_384, 512  # two slots a firing
+_AT_A_TIME = 100
+_SYNC_S, _COUNT_S = 1, 60
+_SHAPES = {it.type.encode(): it for it in (Fired, Acted, Watched)}
+_log = logging.getLogger(__name__)
+
+
+class Reflex:
+    """Follows the reflex `name` of the agent's policy. `actions` maps names to plain functions.
+
+    `folder` keeps the rule and undelivered firings, so it starts and works with the backend down.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        name: str,
+        *,
+        agent: str,
+        actions: Actions,
+        folder: str | os.PathLike[str],
+    ) -> None:
+        if not isinstance(client, Client) or any(
+            map(inspect.iscoroutinefunction, actions.values())
+        ):
+            raise TypeError("A Reflex takes a blocking Client, and actions that are not async")
+        self._client, self._name, self._agent = client, name, agent
+        self._kept = Path(folder) / f"{digest([agent, name])[:16]}.json"
+        remembered = self._remembered()
+        orders = remembered or client.reflex_orders(name, agent=agent)
+        self._check(orders, actions)
+        self._ring = Ring(self._kept.with_suffix(".ring"), _SLOTS, _SLOT_BYTES)
+        self._arc = Arc(name, agent, actions, self._ring)
+        self._follow(orders)
+        self._syncing, self._closing = threading.Lock(), threading.Event()
+        self._tried = threading.Event()
+        self._thread = threading.Thread(target=self._keep_in_touch, name="reflex", daemon=True)
+        self._thread.start()
+        self._tried.wait(_SYNC_S)  # for newer orders, but not for a backend that is down
+
+    def sense(self, sample: Object) -> str | None:
+        """Acts on the sample if the rule says so, and then returns the firing's id."""
+        if self._closing.is_set():
+            raise ValueError(f"Reflex {self._name} is closed")
+        return self._arc.sense(sample)
+
+    def sync(self) -> None:
+        """Delivers all that is recorded and takes up the present rule, now. It raises on failure."""
+        self._arc.note_samples()
+        self._exchange()
+
+    def close(self) -> None:
+        """What cannot be delivered stays in the folder for the next start."""
+        if self._closing.is_set():
+            return
+        self._closing.set()
+        self._thread.join()
+        try:
+            self.sync()
+        except BrainLoopError as error:
+            _log.warning("Reflex %s keeps its records for the next start: %s", self._name, error)
+        finally:
+            self._ring.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _remembered(self) -> Orders | None:
+        try:
+            orders = msgspec.json.decode(self._kept.read_bytes(), type=Orders)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+        return orders if orders.rule else None
+
+    def _check(self, orders: Orders, actions: Actions) -> None:
+        if orders.rule is None:
+            message = f"No enforcing policy gives agent {self._agent} a reflex {self._name!r}."
+            raise BrainLoopError("ERR_NOT_FOUND", message)
+        if orders.rule.action not in actions:
+            message = f"Reflex {self._name} needs `actions` to hold {orders.rule.action}."
+            raise BrainLoopError("ERR_INVALID", message)
+
+    def _follow(self, orders: Orders) -> None:
+        self._arc.follow(orders)
+        draft = self._kept.with_suffix(f".{threading.get_native_id()}")
+        with draft.open("wb") as file:
+            file.write(msgspec.json.encode(orders))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self._kept)
+
+    def _keep_in_touch(self) -> None:
+        counted_at, in_touch = time.monotonic(), True
+        while True:
+            try:
+                if in_touch and time.monotonic() - counted_at >= _COUNT_S:
+                    counted_at = time.monotonic()
+                    self._arc.note_samples()
+                self._exchange()
+                in_touch = True
+            except (BrainLoopError, OSError) as error:
+                if in_touch:
+                    _log.warning("Reflex %s goes on with its last rule: %s", self._name, error)
+                in_touch = False
+            self._tried.set()
+            if self._closing.wait(_SYNC_S):
+                return
+
+    def _exchange(self) -> None:
+        with self._syncing:
+            orders = self._client.reflex_orders(self._name, agent=self._agent)
+            if orders != self._arc.orders:
+                self._follow(orders)
+            waiting = iter(self._ring.unshipped_numbers())
+            while numbers := list(islice(waiting, _AT_A_TIME)):
+                self._deliver(numbers)
+
+    def _deliver(self, numbers: list[int]) -> None:
+        records: dict[str, Any] = defaultdict(list)
+        for entry in filter(None, map(self._ring.waiting, numbers)):
+            try:
+                record = msgspec.json.decode(entry.attachment, type=_SHAPES[entry.record])
+            except msgspec.DecodeError as error:
+                _log.error("A record of reflex %s is damaged: %s", self._name, error)
+            else:
+                records[record.type.removeprefix("reflex.")].append(record)
+        for reason in self._client.deliver_firings(Delivery(**records)).refused:
+            _log.error("A record of reflex %s was refused: %s", self._name, reason)
+        for number in numbers:
+            self._ring.mark_shipped(number)
