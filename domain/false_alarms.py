@@ -19,7 +19,9 @@ from brainloop.domain.values import Json, Object
 
 Field = tuple[str, ...]
 
-_CHANCE = 0.01  # of a proposal, at most, if false alarms have nothing to do with the samples
+_CHANCE = math.log(
+    0.01
+)  # of a proposal, at most, if false alarms have nothing to do with the samples
 _CUTS = 16  # tried on a field in each direction
 _PAIRED = 600  # the tests that are tried in pairs
 _SIGNS = {">=": operator.ge, "<=": operator.le}
@@ -40,13 +42,18 @@ def common_condition(when: str, samples: Sequence[Object], wrong: Sequence[bool]
     if found is None:
         return None
     covered = found[0].firings & found[-1].firings
-    # Only as far as the evidence goes: a far stronger vibration in humid air must still set it off.
+    # It reaches only as far as the evidence: it has all else that those false alarms share, and the
+    # range of what set them off. A far stronger vibration in humid air must still fire.
+    shared = (it for it in tests if it.firings & covered == covered)
+    count, total = covered.bit_count(), len(samples)
+    telling = [it for it in shared if _chance(count, it.firings, total, len(tests)) < _CHANCE]
+    wanted = {(it.field, it.sign): it for it in (*telling, *found)}
     watched = condition(when).names.get("sample", set())
-    wanted = {(it.field, it.sign): it for it in found}
     for field, column in columns.items():
         if watched & {None, field[0]} and all(map(is_number, _among(column, covered))):
             wanted |= {(field, sign): _Test(field, sign, None, covered) for sign in _SIGNS}
-    box = [_snug(it, columns[it.field], covered, ~false_alarms) for it in wanted.values()]
+    ordered = sorted(wanted.values(), key=lambda it: (it.field[0] in watched, it.field, it.sign))
+    box = [_snug(it, columns[it.field], covered, ~false_alarms) for it in ordered]
     return " && ".join(f"{_spelt(it.field)} {it.sign} {_literal(it.value)}" for it in box)
 
 
@@ -88,8 +95,7 @@ def _tests(field: Field, column: list[Json], false_alarms: int) -> Iterator[_Tes
 def _least_likely_by_chance(
     tests: list[_Test], false_alarms: int, total: int
 ) -> tuple[_Test, ...] | None:
-    """Fisher's exact test, with Bonferroni's correction for all that could have been tried."""
-    wrong, best, bar = false_alarms.bit_count(), None, math.log(_CHANCE)
+    wrong, best, bar = false_alarms.bit_count(), None, _CHANCE
 
     def lift(test: _Test) -> int:
         return (test.firings & false_alarms).bit_count() * total - test.firings.bit_count() * wrong
@@ -98,12 +104,15 @@ def _least_likely_by_chance(
     for choices, tried in ((zip(tests), len(tests)), (pairs, math.comb(len(tests), 2))):
         clean = (it for it in choices if not it[0].firings & it[-1].firings & ~false_alarms)
         widest = max(clean, key=_covered, default=None)
-        if widest:
-            count = _covered(widest)
-            chance = math.log(tried * math.comb(wrong, count)) - math.log(math.comb(total, count))
-            if chance < bar:
-                best, bar = widest, chance
+        if widest and (chance := _chance(_covered(widest), false_alarms, total, tried)) < bar:
+            best, bar = widest, chance
     return best
+
+
+def _chance(count: int, among: int, total: int, tried: int) -> float:
+    """That `count` firings all lie among these, as a logarithm: Fisher's test, after Bonferroni."""
+    size = among.bit_count()
+    return math.log(tried) + sum(math.log((size - n) / (total - n)) for n in range(count))
 
 
 def _covered(tests: Sequence[_Test]) -> int:

@@ -15,9 +15,8 @@ def readings(seed: int) -> Iterator[tuple[Object, bool]]:
     dice = Random(seed)
     for _ in range(SAMPLES):
         humidity, shakes = dice.uniform(40, 98), dice.random() < 0.045
-        vibration = dice.uniform(8.6, 14) if shakes else dice.gauss(3, 0.8)
-        if humidity > 85 and not shakes and dice.random() < 0.16:
-            vibration = dice.uniform(7.1, 8.4)
+        vibration = dice.uniform(7.2, 12) if shakes else dice.uniform(2, 4.5)
+        vibration += 3 if humidity > 85 else 0  # condensation on the sensor
         sample = {
             "vibration_mm_s": round(vibration, 2),
             "humidity_pct": round(humidity, 1),
