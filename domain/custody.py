@@ -1,1 +1,139 @@
 """Events of erasure, legal holds and archiving."""
+
+import unicodedata
+from datetime import datetime
+
+from msgspec import Struct
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.values import Event, Id, Label, Moment, Name, Value, check_moments
+
+# Streams. A subject appears in them only as the id of their key.
+KEYRING = "keyring"
+SUBJECT = "subject/"
+ERASURE = "erasure/"
+LEGAL_HOLD = "legal-hold/"  # then the name of an intent's or a subject's stream
+ARCHIVES = "archives"
+
+
+class KeyringBound(Event, frozen=True, kw_only=True):
+    """Which keyring holds the keys of the project's subjects."""
+
+    type = "keyring.bound"
+
+    keyring: str
+
+
+class SubjectLinked(Event, frozen=True, kw_only=True):
+    type = "subject.linked"
+
+    intent_id: str
+
+
+class SubjectErased(Event, frozen=True, kw_only=True):
+    type = "subject.erased"
+
+    lost: bool = False  # nobody asked for it: the key was lost with its keyring
+
+
+class LegalHoldSet(Event, frozen=True, kw_only=True):
+    type = "legal_hold.set"
+    content = ("subject", "reason")
+
+    intent_id: str | None = None
+    subject: str | None = None
+    release: bool = False
+    reason: str = ""
+
+
+class ArchiveWritten(Event, frozen=True, kw_only=True):
+    type = "archive.written"
+
+    file: str
+    sha256: str
+    before: datetime
+    events: int
+
+
+class EraseRequest(Value, frozen=True, kw_only=True):
+    subject: Name
+
+
+class LegalHoldRequest(Value, frozen=True, kw_only=True):
+    """Keeps an intent, or all of a subject's, from being archived or erased."""
+
+    intent_id: Id | None = None
+    subject: Name | None = None
+    release: bool = False
+    reason: Label = ""
+
+    def __post_init__(self) -> None:
+        if (self.intent_id is None) == (self.subject is None):
+            raise ValueError("Give either `intent_id` or `subject`")
+
+
+class ArchiveRequest(Value, frozen=True, kw_only=True):
+    before: Moment  # takes the intents that ended before this
+    compact: bool = True  # give the space back to the disk; writes wait meanwhile
+
+    def __post_init__(self) -> None:
+        check_moments(before=self.before)
+
+
+class Erasure(Struct, kw_only=True):
+    already: bool = False  # an earlier erasure left nothing to do
+    intents: int = 0
+    cancelled: int = 0  # of those, the ones that were still open
+    were_clear: int = 0  # events from before their intent named the subject
+
+
+class LegalHold(Struct, kw_only=True):
+    intent_id: str | None
+    subject: str | None
+    reason: str
+    actor: str
+    at: datetime
+
+
+class Archiving(Struct, kw_only=True):
+    intents: int = 0
+    events: int = 0
+    held: int = 0  # intents skipped for a legal hold
+    unpublished: int = 0  # intents skipped because Kafka does not have all of them yet
+    moved_bytes: int = 0
+    archive_bytes: int = 0
+    files: list[str] = []
+
+
+class LostKeys(Struct):
+    subjects: int
+
+
+def canonical(subject: str) -> str:
+    """Systems differ in how they encode an accent."""
+    return unicodedata.normalize("NFC", subject.strip())
+
+
+def erased(intent_id: str) -> BrainLoopError:
+    message = f"Intent {intent_id!r} was erased with its subject: only its facts remain."
+    return BrainLoopError("ERR_ERASED", message)
+
+
+def keyring_missing(what: str) -> BrainLoopError:
+    message = (
+        f"{what} cannot be had: the keyring is missing, or is another one. Point "
+        "BRAINLOOP_KEYRING at its folder, or restore it; see `brainloop keyring --help`."
+    )
+    return BrainLoopError("ERR_KEYRING_MISSING", message)
+
+
+def unavailable(withheld: str, intent_id: str) -> BrainLoopError:
+    if withheld == "locked":
+        return keyring_missing(f"The content of intent {intent_id!r}")
+    if withheld == "archived":
+        message = (
+            f"Intent {intent_id!r} is in an archive file that is missing or damaged. "
+            "Put it back, or point BRAINLOOP_ARCHIVE at its folder."
+        )
+        return BrainLoopError("ERR_ARCHIVE_MISSING", message)
+    return erased(intent_id)

@@ -1,10 +1,11 @@
 """Checks that a stream's bytes are the ones that were written, in the order they were written."""
 
 from collections.abc import Iterable, Iterator
+from typing import cast
 
 from msgspec import Struct
 
-from brainloop.domain.envelope import Recorded, recomputed_hashes, unseal
+from brainloop.domain.envelope import Envelope, Recorded, mismatch, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json
 
@@ -26,17 +27,20 @@ def verified(stream_id: str, stored: Iterable[bytes]) -> Iterator[Recorded | Bre
         except BrainLoopError as error:
             yield Break(version, "unreadable", "bytes", error.message, None)
             return
-        head = recorded.head
-        head_hash, content_hash = recomputed_hashes(recorded)
-        for field, written, expected in (
-            ("content_hash", head.content_hash, content_hash),
-            ("hash", recorded.hash, head_hash),
-            ("stream", recorded.originator_id, stream_id),
-            ("version", head.version, version),
-            ("prev", head.prev, previous),
-        ):
-            if written != expected:
-                yield Break(version, head.type, field, written, expected)
-                return
+        envelope = cast(Envelope, recorded.head)
+        if flaw := mismatch(data, envelope) or misplaced(envelope, stream_id, version, previous):
+            yield Break(version, envelope.type, *flaw)
+            return
         previous = recorded.hash
         yield recorded
+
+
+def misplaced(
+    envelope: Envelope, stream_id: str, version: int, previous: str | None
+) -> tuple[str, Json, Json] | None:
+    """A field that puts the event elsewhere, with what it holds and what it should."""
+    if (claimed := f"{envelope.project}/{envelope.stream}") != stream_id:
+        return "stream", claimed, stream_id
+    if envelope.version != version:
+        return "version", envelope.version, version
+    return None if envelope.prev == previous else ("prev", envelope.prev, previous)

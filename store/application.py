@@ -1,7 +1,7 @@
 """The `eventsourcing` application, and the cache of its aggregates."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, cast
 
 from cachetools import LRUCache
@@ -9,29 +9,36 @@ from eventsourcing.application import Application
 from eventsourcing.persistence import Mapper, StoredEvent
 from eventsourcing.utils import Environment
 
+from brainloop.domain.commands import Intent
+from brainloop.domain.custody import ERASURE, unavailable
 from brainloop.domain.envelope import Recorded, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
 from brainloop.domain.loop import Loop
 from brainloop.domain.streams import INTENT
+from brainloop.store.archive import Archive
+from brainloop.store.contents import Contents
+from brainloop.store.keyring import Keyring
 from brainloop.store.recorder import Recorder
+from brainloop.store.settings import Settings, settings_from
 from brainloop.store.streams import FOLDED, Stream, fold
 
 _OPEN_CACHE_BYTES = 128 * MIB
 _ENDED_CACHE_BYTES = 4 * MIB
 _FAR_BEHIND_EVENTS = 50_000
+_GOAL_CHARACTERS = 500
 
 
 class _SealedMapper(Mapper[str]):
-    def __init__(self) -> None:
-        pass
+    def __init__(self, opened: Callable[[bytes], bytes]) -> None:
+        self._opened = opened
 
     def to_stored_event(self, domain_event: Any) -> StoredEvent:
         head = domain_event.head
         return StoredEvent(domain_event.originator_id, head.version, head.type, domain_event.data)
 
     def to_domain_event(self, stored_event: StoredEvent) -> Any:
-        return unseal(stored_event.state)
+        return unseal(self._opened(stored_event.state))
 
 
 def _salts() -> Iterator[str]:
@@ -48,10 +55,15 @@ class EventStore(Application[str]):
 
     recorder: Recorder
 
-    def __init__(self, recorder: Recorder) -> None:
+    def __init__(self, recorder: Recorder, settings: Settings | None = None) -> None:
+        settings = settings or settings_from()
         self._recorder = recorder
+        self.keyring = Keyring(settings.keyring_folder)
+        self.archive = Archive(settings.archive_folder)
+        self.contents = Contents(recorder, self.keyring, self.archive)
+        self.opened = self.contents.opened
         self._open, self._ended = _cache(_OPEN_CACHE_BYTES), _cache(_ENDED_CACHE_BYTES)
-        self._position = recorder.position()
+        self._position, self._epoch = recorder.position(), recorder.epoch
         self.salts = _salts()
         super().__init__()
 
@@ -59,7 +71,7 @@ class EventStore(Application[str]):
         return Environment(name, {})  # the host program's own eventsourcing settings do not apply
 
     def construct_mapper(self) -> Mapper[str]:
-        return _SealedMapper()
+        return _SealedMapper(self.opened)
 
     def construct_recorder(self) -> Recorder:
         return self._recorder
@@ -67,21 +79,32 @@ class EventStore(Application[str]):
     def catch_up(self) -> None:
         """Forgets what other processes have changed."""
         position = self.recorder.position()
+        if self._epoch != self.recorder.epoch:
+            self.forget()
+            self._epoch = self.recorder.epoch
         if position == self._position:
             return
         if 0 < position - self._position < _FAR_BEHIND_EVENTS:
             for stream_id in set(self.recorder.streams_written(self._position)):
                 self._open.pop(stream_id, None)
                 self._ended.pop(stream_id, None)
+                if stream_id.partition("/")[2].startswith(ERASURE):
+                    self.forget()
         else:
-            self._open.clear()
-            self._ended.clear()
+            self.forget()
         self._position = position
+
+    def forget(self) -> None:
+        self._open.clear()
+        self._ended.clear()
+        self.contents.forget()
 
     def stream(self, stream_id: str) -> Stream:
         stream = self._open.get(stream_id) or self._ended.get(stream_id)
         if stream is None:
             stream = self.load(stream_id)
+            if stream.withheld and not stream.erased and isinstance(stream.state, Loop):
+                raise unavailable(stream.withheld, stream.state.intent.id)
             if stream.version or not stream_id.partition("/")[2].startswith(INTENT):
                 self._remember(stream)
         return stream
@@ -109,10 +132,23 @@ class EventStore(Application[str]):
         return cast(list[Recorded], list(self.events.get(stream_id, gt=after, limit=limit)))
 
     def stored(self, stream_id: str, after: int = 0, limit: int | None = None) -> list[bytes]:
-        return [it.state for it in self.recorder.select_events(stream_id, gt=after, limit=limit)]
+        """As bytes, with their content in clear wherever it can be had."""
+        events = self.recorder.select_events(stream_id, gt=after, limit=limit)
+        return [self.opened(it.state) for it in events]
+
+    def goal(self, stream_id: str) -> str:
+        """For lists. ClickHouse has no goal of an intent that is encrypted or archived."""
+        for opening in self.history(stream_id, 0, 1):
+            if opening.withheld:
+                return f"[{opening.withheld}]"
+            return cast(Intent, opening.event).goal[:_GOAL_CHARACTERS]
+        return ""
 
     def intent_ids(self, project: str) -> Iterator[str]:
-        prefix = f"{project}/{INTENT}"
+        return self.names(f"{project}/{INTENT}")
+
+    def names(self, prefix: str) -> Iterator[str]:
+        """What follows the prefix, which ends with "/", in the id of each stream that has it."""
         page, past_last = [prefix], prefix[:-1] + "0"  # "0" follows "/"
         while page := self.recorder.streams_between(page[-1], past_last, 1000):
             yield from (stream_id.removeprefix(prefix) for stream_id in page)

@@ -1,15 +1,20 @@
 """Events that are decided but not yet durable. Nothing reaches the cache until they are."""
 
+from collections.abc import Callable
 from typing import Any
 
 from msgspec.structs import replace
 
+from brainloop.domain import custody
+from brainloop.domain.commands import Verdict
 from brainloop.domain.envelope import FORMAT, Head, Recorded, seal
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.events import IntentEnded
 from brainloop.domain.limits import EVENT_BYTES
 from brainloop.domain.loop import Loop, Stamp
 from brainloop.domain.values import Event
 from brainloop.store.application import EventStore
+from brainloop.store.keyring import SubjectKey
 from brainloop.store.streams import Stream, next_state
 
 
@@ -20,6 +25,8 @@ class Draft:
         self.timers: dict[str, int | None] = {}
         self._streams: dict[str, Stream] = {}
         self._before: list[Stream] = []  # for each event, its stream without it
+        self._new_keys: dict[tuple[str, str], SubjectKey] = {}  # by project and subject
+        self._new_by_id: dict[str, SubjectKey] = {}
 
     def stream(self, project: str, name: str) -> Stream:
         stream_id = f"{project}/{name}"
@@ -43,6 +50,11 @@ class Draft:
     ) -> Stream:
         """`loop` is the state after the event, where `decide` has worked it out already."""
         project, _, name = stream.id.partition("/")
+        key_id, encrypt = stream.key_id, None
+        if not key_id and loop and loop.intent.subject:
+            key_id = self._link(project, loop.intent.subject, loop.intent.id, stamp)
+        if key_id:
+            event, encrypt = self._protected(project, name, key_id, event)
         head = Head(
             format=FORMAT,
             project=project,
@@ -54,10 +66,10 @@ class Draft:
             actor=stamp.actor,
             command=command,
             state=loop.state if loop else None,
-            more=more,
             prev=stream.hash,
+            key_id=key_id,
         )
-        recorded = seal(head, event, next(self.store.salts))
+        recorded = seal(head, event, next(self.store.salts), encrypt)
         if len(recorded.data) > EVENT_BYTES:
             message = f"Its {event.type} event would pass the limit of {EVENT_BYTES:,} bytes."
             raise BrainLoopError("ERR_TOO_LARGE", message)
@@ -76,11 +88,50 @@ class Draft:
 
     def write(self) -> list[Stream]:
         streams = [self._with_timer(stream) for stream in self._streams.values()]
+        if self._new_keys:  # first, so that no event is on disk without its key
+            self.store.keyring.add(self._new_keys)
         if self.events:
             self.store.events.put(self.events)
         if self.timers:
             self.store.recorder.set_timers(self.timers)
         return streams
+
+    def is_erased(self, project: str, key_id: str) -> bool:
+        return bool(self.stream(project, custody.ERASURE + key_id).version)
+
+    def check_keyring(self, project: str) -> None:
+        """With another keyring a subject would get a second key, which an erasure could miss."""
+        bound = self.stream(project, custody.KEYRING).state
+        if bound and bound.keyring != self.store.keyring.id():
+            raise custody.keyring_missing("The keys of this project's subjects")
+
+    def _link(self, project: str, subject: str, intent_id: str, stamp: Stamp) -> str:
+        """Notes that the intent is the subject's. One who returns after erasure gets a new key."""
+        keyring, subject = self.store.keyring, custody.canonical(subject)
+        self.check_keyring(project)
+        if not (binding := self.stream(project, custody.KEYRING)).state:
+            self.append(binding, custody.KeyringBound(keyring=keyring.make()), stamp)
+        key = self._new_keys.get((project, subject)) or keyring.of_subject(project, subject)
+        if key is None or self.is_erased(project, key.id):
+            key = self._new_keys[project, subject] = SubjectKey.new()
+            self._new_by_id[key.id] = key
+        link = custody.SubjectLinked(intent_id=intent_id)
+        self.append(self.stream(project, custody.SUBJECT + key.id), link, stamp)
+        return key.id
+
+    def _protected(
+        self, project: str, name: str, key_id: str, event: Event
+    ) -> tuple[Event, Callable[[bytes], bytes] | None]:
+        if self.is_erased(project, key_id):
+            if isinstance(event, Verdict):  # KPIs need it, and it may come weeks later
+                return replace(event, reason=""), None
+            if isinstance(event, IntentEnded):
+                return event, None
+            raise custody.erased(name.partition("/")[2])
+        key = self._new_by_id.get(key_id) or self.store.contents.key(project, key_id)
+        if not isinstance(key, SubjectKey):
+            raise custody.unavailable(key, name.partition("/")[2])
+        return event, key.encrypt
 
     def _with_timer(self, stream: Stream) -> Stream:
         """A timer that is too early does no harm, so most steps need not move it."""

@@ -5,7 +5,8 @@ from typing import Any, cast
 
 from msgspec import Struct
 
-from brainloop.domain.envelope import Recorded
+from brainloop.domain.envelope import Recorded, Withheld
+from brainloop.domain.erased import evolve_erased
 from brainloop.domain.events import IntentEvent
 from brainloop.domain.evolve import evolve
 from brainloop.domain.project import ProjectEvent, evolve_project
@@ -25,6 +26,13 @@ class Stream(Struct, frozen=True):
     at_ns: int = 0
     size: int = 500  # stored bytes, by which the cache is bounded
     timer_ns: int | None = None  # what this process last wrote to the timer table
+    key_id: str | None = None  # once it has named a subject
+    withheld: Withheld | None = None
+
+    @property
+    def erased(self) -> bool:
+        """If so, the Loop is made of facts alone, and takes only verdicts."""
+        return self.withheld == "erased"
 
     def after(self, recorded: Recorded, state: Any) -> "Stream":
         head, size = recorded.head, self.size + len(recorded.data)
@@ -37,6 +45,8 @@ class Stream(Struct, frozen=True):
             head.at_ns,
             size,
             self.timer_ns,
+            head.key_id,
+            self.withheld or recorded.withheld,
         )
 
 
@@ -53,5 +63,9 @@ def next_state(stream_name: str, state: Any, recorded: Recorded) -> Any:
 
 def fold(stream: Stream, events: Iterable[Recorded]) -> Stream:
     for recorded in events:
-        stream = stream.after(recorded, next_state(recorded.head.stream, stream.state, recorded))
+        name = recorded.head.stream
+        if (stream.withheld or recorded.withheld) and name.startswith(INTENT):
+            stream = stream.after(recorded, evolve_erased(stream.state, recorded))
+        else:
+            stream = stream.after(recorded, next_state(name, stream.state, recorded))
     return stream

@@ -1,0 +1,134 @@
+"""Each subject's key. It is never in the event store, so no copy of the log can hold it."""
+
+import hmac
+import os
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from contextlib import suppress
+from hashlib import sha256
+from pathlib import Path
+
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+from msgspec import Struct
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.store.vault import vault
+
+_NONCE_BYTES = 12
+# An erased subject keeps a row with no key and no id, which ties them to no event.
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS keyring (one PRIMARY KEY CHECK (one = 1), salt BLOB);
+CREATE TABLE IF NOT EXISTS subjects (fingerprint BLOB PRIMARY KEY, id TEXT UNIQUE, secret BLOB);"""
+
+
+class SubjectKey(Struct, frozen=True):
+    """AES-256-GCM, with a random nonce."""
+
+    id: str
+    secret: bytes
+
+    @staticmethod
+    def new() -> "SubjectKey":
+        return SubjectKey(os.urandom(8).hex(), AESGCM.generate_key(256))
+
+    def encrypt(self, clear: bytes) -> bytes:
+        nonce = os.urandom(_NONCE_BYTES)
+        return b64encode(nonce + AESGCM(self.secret).encrypt(nonce, clear, None))
+
+    def decrypt(self, cipher: str) -> bytes | None:
+        with suppress(InvalidTag, ValueError):
+            raw = b64decode(cipher)
+            return AESGCM(self.secret).decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], None)
+        return None
+
+    def __repr__(self) -> str:
+        return f"SubjectKey({self.id})"
+
+
+class Keyring:
+    """Reading a keyring that does not exist finds nothing, and makes nothing."""
+
+    def __init__(self, folder: Path) -> None:
+        self.file = folder / "subjects.sqlite"
+        self._salt = b""
+
+    def id(self) -> str | None:
+        if not self.file.exists():
+            return None
+        if not self._salt:
+            self._salt = _salt_in(self.file)
+        return sha256(self._salt).hexdigest()[:16] if self._salt else None
+
+    def make(self) -> str:
+        with vault(self.file, _SCHEMA) as database:
+            database.execute("INSERT OR IGNORE INTO keyring VALUES (1, ?)", [os.urandom(32)])
+        self._salt = b""
+        return self.id() or ""
+
+    def add(self, keys: dict[tuple[str, str], SubjectKey]) -> None:
+        rows = [(self._fingerprint(*whose), key.id, key.secret) for whose, key in keys.items()]
+        with vault(self.file) as database:
+            database.executemany("INSERT OR REPLACE INTO subjects VALUES (?, ?, ?)", rows)
+
+    def by_id(self, key_id: str) -> SubjectKey | None:
+        rows = self._rows("SELECT id, secret FROM subjects WHERE id = ?", key_id)
+        return SubjectKey(*rows[0]) if rows else None
+
+    def of_subject(self, project: str, subject: str) -> SubjectKey | None:
+        query = "SELECT id, secret FROM subjects WHERE fingerprint = ? AND id IS NOT NULL"
+        rows = self._rows(query, self._fingerprint(project, subject))
+        return SubjectKey(*rows[0]) if rows else None
+
+    def has_seen(self, project: str, subject: str) -> bool:
+        query = "SELECT id, secret FROM subjects WHERE fingerprint = ?"
+        return bool(self._rows(query, self._fingerprint(project, subject)))
+
+    def ids(self) -> set[str]:
+        return {row[0] for row in self._rows("SELECT id, NULL FROM subjects WHERE id IS NOT NULL")}
+
+    def destroy(self, key_ids: Iterable[str]) -> None:
+        with vault(self.file) as database:
+            statement = "UPDATE subjects SET id = NULL, secret = NULL WHERE id = ?"
+            database.executemany(statement, [(it,) for it in key_ids])
+            database.commit()
+            database.execute("VACUUM")  # a page that was split can hold an old copy of a row
+
+    def back_up(self, file: Path) -> int:
+        """Returns the number of keys. If no subject was ever named, it writes no file."""
+        if self.id() is None:
+            return 0
+        if file.resolve() == self.file.resolve() or (file.exists() and not _salt_in(file)):
+            raise BrainLoopError("ERR_INVALID", f"{file} is in the way: choose another file.")
+        with vault(self.file) as database, vault(file, _SCHEMA) as copy:
+            database.backup(copy)
+            return int(copy.execute("SELECT count(id) FROM subjects").fetchone()[0])
+
+    def restore(self, file: Path) -> None:
+        """Adds the keys of a backup. A subject whom this keyring knows is left as they are."""
+        if not (file.is_file() and (salt := _salt_in(file))):
+            raise BrainLoopError("ERR_INVALID", f"{file} is not a backup of a keyring.")
+        if self.id() and salt != self._salt:
+            message = f"{file} is the backup of another keyring than {self.file}. Move that away."
+            raise BrainLoopError("ERR_INVALID", message)
+        with vault(file) as backup, vault(self.file, _SCHEMA) as database:
+            database.execute("INSERT OR IGNORE INTO keyring VALUES (1, ?)", [salt])
+            rows = backup.execute("SELECT * FROM subjects")
+            database.executemany("INSERT OR IGNORE INTO subjects VALUES (?, ?, ?)", rows)
+
+    def _fingerprint(self, project: str, subject: str) -> bytes:
+        self.id()
+        return hmac.digest(self._salt, f"{project}/{subject}".encode(), "sha256")[:16]
+
+    def _rows(self, query: str, *values: object) -> list[tuple[str, bytes]]:
+        if self.id() is None:
+            return []
+        with vault(self.file) as database:
+            return database.execute(query, values).fetchall()
+
+
+def _salt_in(file: Path) -> bytes:
+    with suppress(BrainLoopError), vault(file) as database:
+        for (salt,) in database.execute("SELECT salt FROM keyring").fetchall():
+            return bytes(salt)
+    return b""
