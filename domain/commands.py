@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from brainloop.domain import limits
-from brainloop.domain.spans import Span
+from brainloop.domain.spans import Span, Spans
 from brainloop.domain.values import (
     Amount,
     Count,
@@ -86,7 +86,6 @@ class StepDecision(Event, frozen=True, kw_only=True):
     hand_off: bool = False  # with give_up: a person carries on
     environment: Object = {}
     inferred: bool = False  # made by a gate from a bare tool call
-    call_id: Name | None = None  # the framework's id of that call
     executor: Id | None = None  # who is handed the contracts: another's repeat is a conflict
     based_on: Count | None = None  # refused unless the intent is still at this version
     model: Name | None = None
@@ -267,7 +266,7 @@ Command = (
     | Input
     | Control
     | Verdict
-    | Span
+    | Spans
     | Traced
     | Tick
 )

@@ -25,8 +25,9 @@ from brainloop.domain.events import TacticSettled
 from brainloop.domain.evolve import evolve
 from brainloop.domain.hearing import Context, Entry, Hearing
 from brainloop.domain.loop import Loop
-from brainloop.domain.ruling import refuse, rule, rule_in_hindsight
-from brainloop.domain.spans import Span
+from brainloop.domain.observed import revision_of
+from brainloop.domain.ruling import refuse, rule
+from brainloop.domain.spans import Spans
 
 # An effect that was under way when the intent ended must still get on the record.
 _AFTER_THE_END = (Verdict, StatusReport, Reconciliation, Traced)
@@ -45,7 +46,7 @@ def decide(loop: Loop | None, command: Command, context: Context) -> list[Entry]
             _propose(hearing, command)
         case StatusReport():
             _report(hearing, command)
-        case Span():
+        case Spans():
             _observe(hearing, command)
         case Claim():
             _claim(hearing, command)
@@ -84,13 +85,13 @@ def _open(loop: Loop | None, intent: Intent, context: Context) -> list[Entry]:
 
 def _check_admissible(loop: Loop, command: Command) -> None:
     intent = loop.intent
-    if isinstance(command, Span) != intent.observed and not isinstance(command, Verdict):
+    if isinstance(command, Spans) != intent.observed and not isinstance(command, Verdict):
         takes = "spans and verdicts" if intent.observed else "no spans"
         mode = "observed" if intent.observed else "governed"
         raise BrainLoopError("ERR_WRONG_MODE", f"Intent {intent.id!r} is {mode}: it takes {takes}.")
     if loop.ending and not intent.observed and not isinstance(command, _AFTER_THE_END):
         raise BrainLoopError("ERR_INTENT_ENDED", f"Intent {intent.id!r} has ended: {loop.ending}.")
-    if loop.version >= limits.EVENTS_PER_INTENT and isinstance(command, StepDecision | Span):
+    if loop.version >= limits.EVENTS_PER_INTENT and isinstance(command, StepDecision | Spans):
         message = f"Intent {intent.id!r} has {limits.EVENTS_PER_INTENT:,} events: open another."
         raise BrainLoopError("ERR_TOO_LARGE", message)
 
@@ -116,13 +117,11 @@ def _propose(hearing: Hearing, decision: StepDecision) -> None:
     rule(hearing)
 
 
-def _observe(hearing: Hearing, span: Span) -> None:
-    # Only a what-if supplies a policy here: live, spans can arrive in any order.
-    policy = hearing.context.policy if span.kind == "tool" else None
-    objection = policy and rule_in_hindsight(hearing, span, policy.policy)
-    hearing.record(span)
-    if objection:
-        hearing.record(objection)
+def _observe(hearing: Hearing, spans: Spans) -> None:
+    before = hearing.loop
+    hearing.record(spans)
+    if revision := revision_of(before, hearing.loop):
+        hearing.record(revision)
 
 
 def _claim(hearing: Hearing, claim: Claim) -> None:

@@ -60,6 +60,8 @@ def view_of(loop: Loop, governing: Versioned | None, query: ViewQuery) -> Intent
         goal=intent.goal,
         agent=loop.agent,
         observed=intent.observed,
+        incomplete=intent.observed and not loop.ending,
+        governed_by=loop.trace.governed_by,
         constraints=intent.constraints,
         tags=intent.tags,
         conversation=intent.conversation,

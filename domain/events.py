@@ -5,6 +5,7 @@ from typing import Literal
 from brainloop.domain.commands import ActionRequest, Command, ResourceUsage, Status, StepKind
 from brainloop.domain.contracts import Contract
 from brainloop.domain.lifecycle import Ending
+from brainloop.domain.spans import TraceRevised
 from brainloop.domain.values import Event, Object, Value
 
 SEMANTICS = 1  # rises whenever the same commands and policy would give other events
@@ -152,6 +153,13 @@ class IntentEnded(Event, frozen=True, kw_only=True):
 
 
 LoopEvent = (
-    Ruling | StepDerived | Settlement | TacticSettled | TurnLinked | RollbackStarted | IntentEnded
+    Ruling
+    | StepDerived
+    | Settlement
+    | TacticSettled
+    | TurnLinked
+    | RollbackStarted
+    | IntentEnded
+    | TraceRevised
 )
 IntentEvent = Command | LoopEvent

@@ -42,8 +42,8 @@ from brainloop.domain.loop import (
     newest,
     state_of,
 )
-from brainloop.domain.observed import observed
-from brainloop.domain.spans import Span
+from brainloop.domain.observed import with_revision, with_spans
+from brainloop.domain.spans import Spans, TraceRevised
 
 Changes = dict[str, Any]
 T = TypeVar("T")
@@ -75,8 +75,8 @@ def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
             return {"proposal": proposal, "cost_usd": loop.cost_usd + (command.cost_usd or 0)}
         case StatusReport() | Reconciliation():
             return {"reported": command.output}
-        case Span():
-            return observed(loop, command)
+        case Spans():
+            return with_spans(loop, command)
         case Claim():
             action = loop.actions[command.action_id]
             taken = replace(action, phase="claimed", due_ns=action.contract.overdue_ns(stamp.at_ns))
@@ -111,6 +111,8 @@ def _concluded(loop: Loop, event: LoopEvent, stamp: Stamp) -> Changes:
             return _derived(loop, event, stamp.actor)
         case TacticSettled():
             return {} if event.open else {"tactics": _without(loop.tactics, event.request)}
+        case TraceRevised():
+            return with_revision(loop, event)
         case TurnLinked():
             return {"previous_turn": event}
         case RollbackStarted():

@@ -25,6 +25,7 @@ from brainloop.domain.events import (
     Undoing,
 )
 from brainloop.domain.lifecycle import WAITING_FOR_PEOPLE, Ending, State
+from brainloop.domain.trace import Trace
 from brainloop.domain.values import MILLISECOND, Json, digest, to_ns
 
 T = TypeVar("T")
@@ -167,6 +168,7 @@ class Loop(Struct, frozen=True, kw_only=True):
     intent: Intent
     opened_ns: int
     previous_turn: TurnLinked | None = None
+    trace: Trace = Trace()
 
     @property
     def agent(self) -> str:

@@ -27,7 +27,7 @@ class Answer(Struct, kw_only=True):
     """To a command. Sending the command again gives the same answer."""
 
     id: str  # of the intent
-    state: State
+    state: State | None  # None for a verdict that is kept until its intent arrives
     version: int
     ruling: Literal["approved", "rejected", "held"] | None = None
     step: str | None = None
@@ -102,6 +102,8 @@ class IntentView(Struct, kw_only=True):
     goal: str
     agent: str
     observed: bool
+    incomplete: bool  # observed, and its root span has not come
+    governed_by: str | None  # of a trace: the gated intent that it shows
     constraints: Object
     tags: dict[str, str]
     conversation: str | None
