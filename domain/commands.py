@@ -48,6 +48,7 @@ class Intent(Event, frozen=True, kw_only=True):
     tags: Annotated[dict[Name, Label], Meta(max_length=limits.TAGS)] = {}
     conversation: Id | None = None
     subject: Name | None = None  # the person whose data this is
+    shadow: bool = False  # the policy blocks none of its inferred steps, and records what it would
     critical: bool = False  # time stalled by a fault counts as downtime
 
     def __post_init__(self) -> None:
@@ -86,7 +87,7 @@ class StepDecision(Event, frozen=True, kw_only=True):
     hand_off: bool = False  # with give_up: a person carries on
     environment: Object = {}
     inferred: bool = False  # made by a gate from a bare tool call
-    executor: Id | None = None  # who is handed the contracts: another's repeat is a conflict
+    hand_over: bool = True  # else its contracts wait to be claimed
     based_on: Count | None = None  # refused unless the intent is still at this version
     model: Name | None = None
     input_tokens: Count | None = None
@@ -168,6 +169,10 @@ class TacticalAnswer(Event, frozen=True, kw_only=True):
     request: Id
     choice: str | None
     reason: str = ""
+    model: Name | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost_usd: Amount | None = None
 
 
 class Approval(Event, frozen=True, kw_only=True):

@@ -54,6 +54,7 @@ class Contract(Value, frozen=True, kw_only=True):
     effect: Effect
     level: Level | None = None
     isolation: Isolation | None = None  # the least that it must get
+    shadow: bool = False  # a gate only watches: this is no leave to act
     not_before_ns: int | None = None
 
     def reached_by(self, status: str | None) -> bool:

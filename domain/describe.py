@@ -75,11 +75,7 @@ def view_of(loop: Loop, governing: Versioned | None, query: ViewQuery) -> Intent
         cost_usd=loop.cost_usd,
         unmet=[] if loop.ending else [it.message or it.test for it in unmet_tests(loop, policy)],
         waiting=list(_waits(loop)),
-        running=[
-            Running(it.contract, it.phase == "claimed", it.progressed)
-            for it in actions
-            if it.in_flight
-        ],
+        running=[Running(it.contract, it.phase == "claimed") for it in actions if it.in_flight],
         unresolved=[it.contract for it in actions if it.phase == "dropped"],
         tactics=[it.request for it in loop.tactics.values()],
         rejection=Rejection(no.step, no.code, no.message, no.rule, no.clause) if no else None,

@@ -85,6 +85,8 @@ def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
             return _answered(loop, command, stamp.actor)
         case TacticalRequest():
             return {"tactics": {**loop.tactics, command.id: OpenTactic(command, stamp.at_ns)}}
+        case TacticalAnswer():
+            return {"cost_usd": loop.cost_usd + (command.cost_usd or 0)}
         case Input():
             answered = [command.step] if command.step else list(loop.questions)
             return {
@@ -96,7 +98,7 @@ def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
             return {"paused": command.do == "pause"}
         case Verdict() if command.action_id is None:
             return {"verdict": command}
-        case Approval() | Control() | Verdict() | TacticalAnswer() | Tick() | Traced():
+        case Approval() | Control() | Verdict() | Tick() | Traced():
             return {}
     raise TypeError(f"{command!r} is not a command")
 
@@ -180,8 +182,6 @@ def _approved(loop: Loop, proposal: Proposal, ruling: Ruling, at_ns: int) -> Cha
     original = loop.actions[proposal.replaces] if proposal.replaces else None
     actions = _without(loop.actions, proposal.replaces)
     repeats, action_ids = loop.repeats, loop.action_ids
-    # Only the Brain's own step is handed straight to a Harness; any other must be claimed.
-    handed_over = proposal.origin == "brain" and proposal.held_ns is None
     due_ns = ruling.expires_ns or at_ns
     for contract, request in zip(ruling.contracts, decision.actions, strict=True):
         due_ns = contract.overdue_ns(due_ns)  # a step's actions may run one after another
@@ -191,7 +191,7 @@ def _approved(loop: Loop, proposal: Proposal, ruling: Ruling, at_ns: int) -> Cha
             fingerprint=fingerprint(request.action_type, request.params),
             policy=ruling.policy or "",
             proposal=proposal,
-            phase="claimed" if handed_over else "issued",
+            phase="claimed" if proposal.handed_over else "issued",
             due_ns=due_ns,
             draws=ruling.draws.get(contract.action_id, {}),
         )

@@ -67,6 +67,11 @@ class Proposal(Struct, frozen=True, kw_only=True):
     granted: tuple[tuple[Finding, str], ...] = ()  # what people have approved, and who did
     held_ns: int | None = None
 
+    @property
+    def handed_over(self) -> bool:
+        """Only the Brain's own step goes straight to a Harness; any other must be claimed."""
+        return self.origin == "brain" and self.held_ns is None and self.decision.hand_over
+
     def is_granted(self, ask: Finding) -> bool:
         """By someone whom the policy names now, which may not be whom it named then."""
         return any(it.key == ask.key and ask.admits(actor) for it, actor in self.granted)
@@ -190,6 +195,9 @@ class Loop(Struct, frozen=True, kw_only=True):
         times += map(_due_ns, self.tactics.values())
         times += map(_due_ns, self.holds.values())
         return min(filter(None, times), default=None)
+
+    def in_shadow(self, proposal: Proposal) -> bool:
+        return self.intent.shadow and proposal.decision.inferred
 
     def with_result(
         self, action_type: str, output: Json, contract: Contract | None = None

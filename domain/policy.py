@@ -5,6 +5,7 @@ from typing import Annotated, Literal, Protocol
 
 import jsonschema_rs
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from brainloop.domain import limits
 from brainloop.domain.commands import Isolation, Level, StepKind
@@ -169,6 +170,10 @@ class Policy(Section, frozen=True, kw_only=True):
             name: [quota for quota in self.quotas if name in listed(quota.action)]
             for name in self.actions
         }
+
+    @cached_property
+    def in_shadow(self) -> "Policy":
+        return replace(self, shadow=True)
 
     def stage_or_first(self, name: str | None) -> str | None:
         return name if name in self.stages else next(iter(self.stages), None)

@@ -18,6 +18,9 @@ from brainloop.domain.values import SECOND
 
 Objection = tuple[Finding, str]
 
+# A gate in shadow runs the call as the model made it, so no masked value reaches the tool.
+_WAIVED_IN_SHADOW = ("ERR_POLICY_MISSING", "ERR_CREDENTIAL_IN_PARAMS")
+
 
 def rule(hearing: Hearing) -> Ruling:
     """Records the ruling, and returns it."""
@@ -25,9 +28,13 @@ def rule(hearing: Hearing) -> Ruling:
     if proposal is None:
         raise RuntimeError("There is no proposal to rule on")
     policy = context.policy.policy if context.policy else NO_POLICY
-    judged = Judgement(hearing, proposal, policy)
+    watching = hearing.loop.in_shadow(proposal)
+    judged = Judgement(hearing, proposal, policy.in_shadow if watching else policy)
     trial = Judgement(hearing, proposal, context.trial.policy) if context.trial else None
     found = [*_unconditional(hearing, proposal, judged.terms), *judged.findings]
+    if watching:
+        judged.shadow[:0] = [it for it, _ in found if it.code in _WAIVED_IN_SHADOW]
+        found = [it for it in found if it[0].code not in _WAIVED_IN_SHADOW]
     objections = [it for it in found if it[0].effect == "deny"] or [
         it for it in found if not proposal.is_granted(it[0])
     ]
@@ -35,8 +42,11 @@ def rule(hearing: Hearing) -> Ruling:
     ruling = _ruling(hearing, proposal, objections, shadow)
     expires_ns = hearing.at_ns + int(policy.approval_expires_s * SECOND)
     if not objections:
+        at_once = proposal.handed_over or (
+            proposal.origin == "alternative" and not proposal.held_ns
+        )
         ruling = _with_contracts(hearing, proposal, ruling, judged, trial)
-        if ruling.contracts and (proposal.held_ns or proposal.origin == "undo"):
+        if ruling.contracts and not at_once:
             ruling = replace(ruling, expires_ns=expires_ns)
     elif ruling.ruling == "held" or proposal.origin == "undo":  # a blocked undo goes to a person
         asks = tuple(dict.fromkeys(finding for finding, _ in objections))
@@ -165,6 +175,7 @@ def _with_contracts(
             effect=terms.action.effect,
             level=terms.action.level,
             isolation=terms.action.isolation,
+            shadow=loop.in_shadow(proposal),
         )
         contracts.append(contract)
         if terms.stand_in:

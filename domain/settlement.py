@@ -9,7 +9,7 @@ from brainloop.domain.events import Outcome, Settlement, StepDerived, Tier, Undo
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.judgement import breaker_keys
 from brainloop.domain.loop import OpenAction
-from brainloop.domain.policy import Action, Policy
+from brainloop.domain.policy import NO_POLICY, Action, Policy
 from brainloop.domain.ruling import rule
 from brainloop.domain.scope import Scope
 from brainloop.domain.terms import UNDECLARED
@@ -24,7 +24,8 @@ def is_failure(report: StatusReport) -> bool:
 
 def declared(hearing: Hearing, action: OpenAction) -> tuple[Policy, Action]:
     """An action is held to the policy version that approved it."""
-    policy = hearing.context.world.policy(action.policy)
+    policy = hearing.context.world.policy(action.policy) if action.policy else NO_POLICY
+    policy = policy.in_shadow if action.contract.shadow else policy
     return policy, policy.actions.get(action.contract.action_type, UNDECLARED)
 
 

@@ -73,7 +73,6 @@ class Wait(Struct, kw_only=True):
 class Running(Struct):
     contract: Contract
     claimed: bool
-    progressed: bool  # it has reported a level below the one that is required
 
 
 class Done(Struct, omit_defaults=True):

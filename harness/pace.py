@@ -6,12 +6,12 @@ can run them without an event loop.
 
 import asyncio
 import inspect
-import threading
 import time
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, wait
-from contextvars import copy_context
 from typing import Any, Protocol, TypeVar, cast
+
+from brainloop.harness import threads
 
 T = TypeVar("T")
 
@@ -41,16 +41,7 @@ class _Blocking:
         return bool(wait([future], seconds).done)
 
     async def within(self, seconds: float, function: Callable[..., Any], /, *args: Any) -> Any:
-        future: Future[Any] = Future()
-
-        def run() -> None:
-            try:
-                future.set_result(finish(self.call(function, *args)))
-            except BaseException as error:
-                future.set_exception(error)
-
-        threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
-        return future.result(seconds)
+        return threads.start(lambda: finish(self.call(function, *args))).result(seconds)
 
 
 class _Concurrent:
@@ -60,7 +51,7 @@ class _Concurrent:
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         if inspect.iscoroutinefunction(function):
             return await function(*args, **kwargs)
-        result = await asyncio.to_thread(function, *args, **kwargs)
+        result = await asyncio.wrap_future(threads.start(lambda: function(*args, **kwargs)))
         return await result if inspect.isawaitable(result) else result
 
     async def wait(self, future: Future[Any], seconds: float) -> bool:

@@ -21,7 +21,7 @@ from brainloop.domain.views import (
     Rebuilt,
     Reply,
 )
-from brainloop.harness.functions import Harness
+from brainloop.harness.executor import Harness
 from brainloop.sdk import operations as api
 from brainloop.sdk.briefing import Brain
 from brainloop.sdk.connection import Connection, new_id
@@ -67,7 +67,7 @@ class AsyncClient(
         await self.close()
 
     async def close(self) -> None:
-        await self.connection.transport.close()
+        await self.connection.close()
 
     # Agents
 
@@ -81,16 +81,18 @@ class AsyncClient(
         id: str | None = None,
         environment: Environment = None,
         wait: bool | float = False,
+        lease_s: float = 5,
         **fields: Any,
     ) -> IntentView:
         """Returns when the intent ends or has to wait. With the same `id` it resumes.
 
-        `wait` keeps it going through waits: for so many seconds, or if true for ever. `fields`
-        are those of Intent: agent, constraints, deadline, tags, conversation and so on.
+        `wait` keeps it going through waits and outages: for so many seconds, or if true for ever.
+        If this runner dies, another can take over after `lease_s`. `fields` are those of Intent:
+        agent, constraints, deadline, tags, conversation, subject and so on.
         """
         intent = commands.Intent(id=id or new_id(), goal=goal, **fields)
-        runner = Runner(self.connection, brain, harness, environment)
-        return await runner.run(intent, math.inf if wait is True else float(wait))
+        runner = Runner(self.connection, intent, brain, harness, environment, lease_s)
+        return await runner.run(math.inf if wait is True else float(wait))
 
     async def open_intent(self, /, goal: str, *, id: str | None = None, **fields: Any) -> Answer:
         return await self.send(None, commands.Intent(id=id or new_id(), goal=goal, **fields))

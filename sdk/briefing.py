@@ -79,10 +79,10 @@ class Briefing:
     def ask_input(self, question: str, **fields: Any) -> StepDecision:
         return self.step("ask_input", reason=question, **fields)
 
-    def choose(self, option: str, *, reason: str = "") -> TacticalAnswer:
+    def choose(self, option: str, *, reason: str = "", **fields: Any) -> TacticalAnswer:
         if self.tactic is None:
             raise ValueError("No action has asked for a choice: `briefing.tactic` is None")
-        return TacticalAnswer(id="", request=self.tactic.id, choice=option, reason=reason)
+        return TacticalAnswer(id="", request=self.tactic.id, choice=option, reason=reason, **fields)
 
     def step(self, kind: StepKind, **fields: Any) -> StepDecision:
         return StepDecision(kind=kind, **{"stage": self.stage, **fields})

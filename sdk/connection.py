@@ -2,6 +2,7 @@
 
 import os
 import random
+import threading
 import time
 from collections.abc import Sequence
 from functools import cache
@@ -10,13 +11,16 @@ from typing import Any, cast
 import msgspec
 from msgspec import Raw
 
+from brainloop.domain.commands import StatusReport
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import COMMAND_BYTES
 from brainloop.domain.payloads import encode
 from brainloop.domain.requests import Batch, Item
 from brainloop.domain.views import Reply
+from brainloop.harness.log import ReportLog
 from brainloop.harness.pace import CONCURRENT
 from brainloop.sdk.coalescer import Coalescer
+from brainloop.sdk.keeper import Keeper
 from brainloop.sdk.operations import COMMAND_TYPES, COMMANDS, Operation, T
 from brainloop.sdk.transport import Transport
 
@@ -35,6 +39,32 @@ class Connection:
     def __init__(self, transport: Transport) -> None:
         self.transport, self.pace = transport, transport.pace
         self._shared = Coalescer(self.send_all, COMMAND_BYTES) if self.pace is CONCURRENT else None
+        self.keeper = Keeper(self)
+        self._log: ReportLog | None = None
+        self._lock = threading.Lock()
+
+    @property
+    def log(self) -> ReportLog:
+        """Opened on first use, since most clients run no action."""
+        with self._lock:
+            self._log = self._log or ReportLog(self.transport.log_path)
+            return self._log
+
+    async def ship(self, intent_id: str | None = None) -> int:
+        return await self.log.ship(self.send, intent_id)
+
+    def postpone(self, report: StatusReport) -> None:
+        """Leaves a logged report that could not be sent to go when the backend is back."""
+        self.log.postpone(report.id)
+        self.keeper.ship_later()
+
+    async def close(self) -> None:
+        self.keeper.close()
+        await self.transport.close()
+        with self._lock:
+            if self._log:
+                self._log.close()
+            self._log = None
 
     async def call(self, operation: Operation[T], request: object = None, **path: str) -> T:
         data = await self.transport.send(operation, encode(request or {}), path)

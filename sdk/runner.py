@@ -5,26 +5,32 @@ It keeps nothing that matters: each turn starts from what the Loop says, so it r
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from brainloop.domain.commands import Claim, Intent, StatusReport, StepDecision
+from brainloop.domain.commands import Claim, Intent, Status, StatusReport, StepDecision
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.lifecycle import ENDINGS
-from brainloop.domain.requests import ViewQuery
+from brainloop.domain.requests import ChangeQuery, Lease, ViewQuery
 from brainloop.domain.values import SECOND, Json, Object
-from brainloop.domain.views import Allowed, Answer, IntentView
-from brainloop.harness.functions import Harness
+from brainloop.domain.views import Allowed, Answer, Done, Holder, IntentView, Reply
+from brainloop.harness.executor import Harness
 from brainloop.sdk import operations
 from brainloop.sdk.briefing import Brain, Briefing
 from brainloop.sdk.connection import Connection, new_id
+from brainloop.sdk.keeper import Tenancy
+from brainloop.sdk.link import RunnerLink
+from brainloop.sdk.running import CHANGE, LONG_POLL_S
 
+T = TypeVar("T")
 Environment = Object | Callable[[], Object] | None
 
 _REJECTIONS_IN_A_ROW = 5
-_POLL_S = 0.2
+_MOMENT_S = 1.0
 # Someone else moved the intent on: a person, a timer or another runner.
 _OVERTAKEN = {
     "ERR_STALE",
@@ -38,30 +44,44 @@ _OVERTAKEN = {
 
 class Runner:
     def __init__(
-        self, connection: Connection, brain: Brain, harness: Harness, environment: Environment
+        self,
+        connection: Connection,
+        intent: Intent,
+        brain: Brain,
+        harness: Harness,
+        environment: Environment,
+        lease_s: float,
     ) -> None:
-        self._connection, self._brain, self._harness = connection, brain, harness
-        self._environment, self._pace = environment, connection.pace
+        self._connection, self._pace, self._intent = connection, connection.pace, intent
+        self._brain, self._harness, self._environment = brain, harness, environment
+        lease = Lease(runner=new_id(), seconds=lease_s)
+        self._tenancy = Tenancy(connection.keeper, intent.id, lease)
         self._results: dict[str, list[Json]] = defaultdict(list)
+        self._done: list[Done] = []
         self._actions: dict[str, Allowed] = {}
-        self._rejections = 0
+        self._surroundings: Object = {}
+        self._rejections, self._halted = 0, False
+        self._rival: Holder | None = None
         self._view: IntentView
 
-    async def run(self, intent: Intent, wait_s: float) -> IntentView:
-        await self._open(intent)
-        give_up_at = time.monotonic() + wait_s
-        while self._view.state not in ENDINGS:
-            if await self._advance():
-                continue
-            if time.monotonic() >= give_up_at:
-                break
-            await self._pace.sleep(_POLL_S)
-            await self._refresh()
-        return replace(self._view, results=dict(self._results))
-
-    async def _open(self, intent: Intent) -> None:
+    async def run(self, wait_s: float) -> IntentView:
+        self._give_up_at = time.monotonic() + wait_s
         try:
-            self._absorb((await self._connection.send(intent, view=ViewQuery())).intent)
+            await self._patiently(self._open)
+            while self._view.state not in ENDINGS and (await self._advance() or await self._wait()):
+                pass
+            await self._tenancy.release()
+        except BaseException as error:
+            await self._tenancy.abandon(reachable=not _is_outage(error))
+            raise
+        return replace(self._view, results=dict(self._results), done=self._done)
+
+    async def _open(self) -> None:
+        intent = self._intent
+        await self._connection.ship(intent.id)  # a dead runner may have left the truth there
+        try:
+            lease = self._tenancy.lease
+            self._hear(await self._connection.send(intent, view=ViewQuery(), lease=lease))
         except BrainLoopError as error:
             if error.code != "ERR_ID_REUSED":
                 raise
@@ -75,27 +95,62 @@ class Runner:
     async def _advance(self) -> bool:
         """False if there is nothing to do but wait."""
         view = self._view
-        if view.state == "paused":
+        if self._halted or view.state == "paused" or not (view.running or view.state == "running"):
             return False
-        for running in view.running:
-            if not running.claimed:
-                return await self._claim(running.contract)
-            if running.contract.effect == "read":  # its runner may be gone, and reading is harmless
-                await self._execute([running.contract])
-                return True
+        if not self._tenancy.held:
+            return await self._contend()
+        if self._tenancy.inherited:
+            await self._take_stock([it.contract for it in view.running if it.claimed])
+            return True
+        if issued := [it.contract for it in view.running if not it.claimed]:
+            return await self._claim(min(issued, key=lambda it: it.not_before_ns or 0))
         return view.state == "running" and await self._propose()
+
+    async def _contend(self) -> bool:
+        """Takes the lease, if need be once it lapses. False if its holder turns out to be alive."""
+        before, rival = self._rival, await self._patiently(self._tenancy.take)
+        self._rival = None if self._tenancy.held else rival
+        if self._tenancy.held:
+            await self._patiently(partial(self._connection.ship, self._intent.id))
+            await self._watch(0)
+        elif self._left_s > 0:
+            await self._watch(rival.seconds)
+        elif before and before.until_ns != rival.until_ns:
+            return False
+        else:
+            await self._watch(min(rival.seconds, _MOMENT_S))
+        return True
+
+    async def _take_stock(self, orphans: list[Contract]) -> None:
+        """Reading again is harmless. Of anything else, nobody knows whether it had its effect."""
+        for contract in orphans:
+            if contract.effect == "read":
+                await self._execute([contract])
+            else:
+                message = "Its runner stopped before it reported."
+                await self._send(_report(contract, "UNKNOWN", "ERR_RUNNER_LOST", message))
+        self._tenancy.inherited = False
+
+    async def _wait(self) -> bool:
+        """True once something has changed, and false when the time for waiting is up."""
+        await self._patiently(self._tenancy.release)
+        version, halted = self._view.version, self._halted
+        while self._left_s > 0:
+            await self._watch(self._left_s)
+            if (self._view.version, self._halted) != (version, halted):
+                return True
+        return False
 
     async def _propose(self) -> bool:
         if self._view.policy is None:
             message = f"No policy governs agent {self._view.agent}: apply one, then run it again."
             raise BrainLoopError("ERR_POLICY_MISSING", message)
         given = self._environment
-        environment = (await self._pace.call(given) if callable(given) else given) or {}
-        briefing = Briefing(self._view, self._results, environment)
+        self._surroundings = (await self._pace.call(given) if callable(given) else given) or {}
+        briefing = self._briefing()
         if self._rejections >= _REJECTIONS_IN_A_ROW:
-            decision = briefing.give_up(
-                reason=f"{self._rejections} proposals in a row were rejected."
-            )
+            reason = f"{self._rejections} proposals in a row were rejected."
+            decision = briefing.give_up(reason=reason)
         else:
             decision = await self._pace.call(self._brain, briefing)
         if not isinstance(decision, StepDecision):
@@ -104,13 +159,14 @@ class Runner:
             decision,
             id=new_id(),
             based_on=self._view.version,
-            environment=decision.environment or environment,
+            environment=decision.environment or self._surroundings,
             inferred=False,
         )
         answer = await self._send(stamped)
         if answer is None:
             return True
         if answer.code == "ERR_HALTED":  # a halt is lifted one day, so it must not end the intent
+            self._halted = True
             return False
         self._rejections = self._rejections + 1 if answer.ruling == "rejected" else 0
         if decision.kind == "act":
@@ -118,7 +174,11 @@ class Runner:
         return self._rejections <= _REJECTIONS_IN_A_ROW
 
     async def _claim(self, contract: Contract) -> bool:
-        await self._pace.sleep(max(0, (contract.not_before_ns or 0) - time.time_ns()) / SECOND)
+        delay_s = ((contract.not_before_ns or 0) - time.time_ns()) / SECOND
+        if delay_s > _MOMENT_S:  # a person may cancel meanwhile
+            await self._watch(delay_s - _MOMENT_S / 2)
+            return True
+        await self._pace.sleep(max(0, delay_s))
         version = self._view.version
         if await self._send(Claim(id=new_id(), action_id=contract.action_id)) is None:
             return self._view.version != version
@@ -126,46 +186,93 @@ class Runner:
         return True
 
     async def _execute(self, contracts: list[Contract]) -> None:
-        state = self._view.state
+        state, log = self._view.state, self._connection.log
         for contract in contracts:
-            stopped = self._view.state in (*ENDINGS, "paused", "rolling_back")
-            if stopped and self._view.state != state:
-                await self._send(_not_started(contract, self._view.state))
-            else:
-                await self._send(await self._harness.execute(contract, new_id(), self._pace))
+            now = self._view.state
+            if now != state and now in (*ENDINGS, "paused", "rolling_back"):
+                message = f"The intent was {now} before this action's turn."
+                await self._send(_report(contract, "FAILED", "ERR_NOT_STARTED", message))
+                continue
+            link = RunnerLink(self._connection, contract, self._brain, self._briefing)
+            report = await self._harness.execute(contract, link)
+            try:
+                await self._send(report)
+            except BaseException:
+                self._connection.postpone(report)
+                raise
+            log.shipped(report.id)
 
     async def _send(self, command: object) -> Answer | None:
+        news = ViewQuery(since=self._view.version, known_policy=self._view.policy)
+        lease = self._tenancy.lease
+        send = partial(self._connection.send, command, self._view.id, view=news, lease=lease)
         try:
-            reply = await self._connection.send(command, self._view.id, view=self._news())
+            return self._hear(await self._patiently(send))
         except BrainLoopError as error:
             if error.code not in _OVERTAKEN:
                 raise
-            await self._refresh()
+            self._halted = error.code == "ERR_HALTED"
+            await self._watch(0)
             return None
-        self._absorb(reply.intent)
+
+    async def _watch(self, seconds: float) -> None:
+        """Brings the view up to date, as soon as there is news or after so long."""
+        query = ChangeQuery(
+            since=self._view.version,
+            known_policy=self._view.policy,
+            wait_s=max(0, min(seconds, LONG_POLL_S)),
+            halted=self._halted,
+        )
+        poll = partial(self._connection.call, CHANGE, query, intent_id=self._view.id)
+        change = await self._patiently(poll)
+        self._halted = self._halted and change.halted
+        self._absorb(change.intent)
+
+    async def _patiently(self, call: Callable[[], Awaitable[T]]) -> T:
+        """An outage is a wait like any other. Each call here is safe to make again."""
+        while True:
+            try:
+                return await call()
+            except BrainLoopError as error:
+                if not _is_outage(error) or self._left_s <= 0:
+                    raise
+            await self._pace.sleep(_MOMENT_S)
+
+    @property
+    def _left_s(self) -> float:
+        return self._give_up_at - time.monotonic()
+
+    def _briefing(self) -> Briefing:
+        return Briefing(self._view, self._results, self._surroundings, self._done)
+
+    def _hear(self, reply: Reply) -> Answer | None:
+        if reply.lease:
+            self._tenancy.learn(reply.lease)
+        if reply.intent:
+            self._absorb(reply.intent)
         return reply.answer
 
-    async def _refresh(self) -> None:
-        query = self._news()
-        self._absorb(await self._connection.call(operations.INTENT, query, intent_id=self._view.id))
-
-    def _news(self) -> ViewQuery:
-        return ViewQuery(since=self._view.version, known_policy=self._view.policy)
-
-    def _absorb(self, view: IntentView | None) -> None:
-        if view:
-            if view.actions is not None:
-                self._actions = view.actions
-            self._view, view.actions = view, self._actions
-            for action, outputs in view.results.items():
-                self._results[action] += outputs
+    def _absorb(self, view: IntentView) -> None:
+        if view.actions is not None:
+            self._actions = view.actions
+        self._view, view.actions = view, self._actions
+        outputs = {action: iter(its) for action, its in view.results.items()}
+        for done in view.done:
+            done.output = next(outputs[done.action_type])
+            self._results[done.action_type].append(done.output)
+        self._done += view.done
 
 
-def _not_started(contract: Contract, state: str) -> StatusReport:
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, BrainLoopError) and error.code == "ERR_UNAVAILABLE"
+
+
+def _report(contract: Contract, status: Status, code: str, message: str) -> StatusReport:
     return StatusReport(
         id=new_id(),
         action_id=contract.action_id,
-        status="FAILED",
-        error_code="ERR_NOT_STARTED",
-        message=f"The intent was {state} before this action's turn.",
+        attempt=contract.attempt,
+        status=status,
+        error_code=code,
+        message=message,
     )

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import quote, urlencode
 
@@ -9,6 +10,7 @@ import msgspec
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.views import Problem
+from brainloop.harness.log import path_for
 from brainloop.harness.pace import BLOCKING, CONCURRENT, Pace
 from brainloop.sdk.operations import CREATE_KEY, Operation
 
@@ -21,6 +23,7 @@ _CONNECT_S, _READ_S = 5, 600
 
 class Transport(Protocol):
     pace: Pace
+    log_path: Path  # where reports for this backend wait
 
     async def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
         """JSON in and JSON out, so neither side can change the other's objects."""
@@ -41,6 +44,7 @@ class _Http:
             message = "A key is needed: make one with `brainloop keys create`, set BRAINLOOP_KEY."
             raise BrainLoopError("ERR_KEY_INVALID", message)
         self._url = url.rstrip("/")
+        self.log_path = path_for(self._url, key)
         self._headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
 
     async def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:

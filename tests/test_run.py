@@ -108,7 +108,7 @@ def test_a_runner_that_died_in_a_write_is_not_followed_by_a_second_write(client)
     desk = Desk(pay=sys.exit)
     with pytest.raises(SystemExit):
         desk.run(client)
-    assert (desk.run(client).state, desk.paid) == ("waiting_external", [42.5])
+    assert (desk.run(client).state, desk.paid) == ("waiting_human", [42.5])
 
 
 def test_a_brain_that_is_always_rejected_is_told_why_and_then_stopped(client):
