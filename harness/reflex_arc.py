@@ -43,10 +43,10 @@ class Arc:
             self._close_stretch()
             self.orders = orders
 
-    def note_samples(self) -> None:
-        """Records the count of samples since the last record."""
+    def note_samples(self) -> bool:
+        """Records the count of samples since the last record, if any, and if there is room."""
         with self._lock:
-            self._close_stretch()
+            return self._close_stretch()
 
     def sense(self, sample: Object) -> str | None:
         sensed_ns = time.perf_counter_ns()
@@ -88,9 +88,8 @@ class Arc:
                 Acted(id=firing_id, reaction_ns=reaction_ns, duration_ns=took_ns, **outcome)
             )
 
-    def _close_stretch(self) -> None:
-        if self._counts:
-            self._note(Watched)
+    def _close_stretch(self) -> bool:
+        return bool(self._counts and self._note(Watched))
 
     def _note(self, shape: type[Watched], **fields: Any) -> str | None:
         """The record's id, or None if the buffer is full. Then the counts go into a later one."""

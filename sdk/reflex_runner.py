@@ -69,6 +69,8 @@ class Reflex:
         """Delivers all that is recorded and takes up the present rule, now. It raises on failure."""
         self._arc.note_samples()
         self._exchange()
+        if self._arc.note_samples():  # there was no room for them before
+            self._exchange()
 
     def close(self) -> None:
         """What cannot be delivered stays in the folder for the next start."""
