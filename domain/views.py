@@ -226,6 +226,8 @@ class Divergence(Struct, kw_only=True):
 class ReplayReport(Struct, kw_only=True):
     replayed: int = 0
     diverged: int = 0
+    erased: int = 0
+    unreadable: int = 0  # their keys or archives are missing
     events: int = 0
     divergences: list[Divergence] = []  # the first of each intent, for the first 100
 
