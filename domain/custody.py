@@ -105,10 +105,6 @@ class Archiving(Struct, kw_only=True):
     files: list[str] = []
 
 
-class LostKeys(Struct):
-    subjects: int
-
-
 def canonical(subject: str) -> str:
     """Systems differ in how they encode an accent."""
     return unicodedata.normalize("NFC", subject.strip())

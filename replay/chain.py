@@ -9,6 +9,16 @@ from brainloop.domain.envelope import Envelope, Recorded, mismatch, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json
 
+EXPLANATIONS = {  # by the field of a break
+    "bytes": "Its bytes are no longer an event.",
+    "hash": "Its bytes were changed.",
+    "content_hash": "Its content was changed.",
+    "cipher_hash": "Its encrypted content was changed.",
+    "stream": "It belongs to another stream.",
+    "version": "It belongs at another place in its stream.",
+    "prev": "It does not follow the event before it: that one was changed, moved or deleted.",
+}
+
 
 class Break(Struct):
     version: int

@@ -1,7 +1,139 @@
 """Proofs, bundles, erasure and archives."""
 
-from brainloop.server.backend import Backend
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from brainloop.domain import custody, notes, proofs
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.loop import Stamp
+from brainloop.domain.proofs import Checkpoint, Fault, Verification
+from brainloop.domain.requests import Nothing
+from brainloop.domain.values import from_ns
+from brainloop.domain.views import Caller
+from brainloop.replay.export import export
+from brainloop.replay.verify import Audit
+from brainloop.server.backend import Backend, every
+from brainloop.store import custody as keeping
+from brainloop.store import retention
+from brainloop.store.opening import open_store
+from brainloop.store.signer import Signer
+
+_VERIFIED = "verified/"
 
 
 class Evidence(Backend):
-    pass
+    @every(5)
+    def sign_log(self) -> None:
+        self._signer.checkpoint()
+
+    def checkpoint(self, caller: Caller, query: proofs.CheckpointQuery) -> Checkpoint:
+        """Signs the log as it is now. With `since`, proves that it extends an earlier size."""
+        signed = self._signer.checkpoint()
+        return replace(signed, proof=self._signer.consistency(query.since, signed.size))
+
+    def checkpoint_kept(self, text: str) -> Checkpoint:
+        """Raises unless its signature holds and the signed tree extends it."""
+        kept = notes.parse_checkpoint(text)
+        if not notes.is_signed(kept):
+            raise BrainLoopError("ERR_INVALID", "The signature of that checkpoint does not hold.")
+        signed = self._signer.checkpoint()
+        if not signed.extends(kept, self._signer.consistency(kept.size, signed.size)):
+            message = "The log does not extend that checkpoint. Run `brainloop verify`."
+            raise BrainLoopError("ERR_LOG_FORKED", message)
+        return kept
+
+    def verify(self, caller: Caller, request: proofs.VerifyRequest) -> Verification:
+        """Checks every event, chain and signature, and that the log extends a kept checkpoint."""
+        kept = None if request.checkpoint is None else notes.parse_checkpoint(request.checkpoint)
+        with open_store(self.settings) as store:
+            audit = Audit(store, Signer(self.settings, store.recorder))
+            fault = audit.first_fault(kept)
+            remarks = [keeping.missing_keys(store, caller.project)]
+        if not (fault or audit.signed or kept):
+            remarks.append("Nothing had been signed yet, so a cut tail could not have shown.")
+        if not fault and kept and kept.origin != self._signer.checkpoint().origin:
+            remarks.append("The log is now signed by another key than the kept checkpoint was.")
+        found = Verification(
+            ok=fault is None,
+            at=from_ns(self.clock()),
+            events=audit.events,
+            checkpoint=audit.signed if fault else self._signer.checkpoint(),
+            fault=fault and _as_seen_from(caller.project, fault),
+            erased=audit.erased[caller.project],
+            archived=audit.archived[caller.project],
+            notes=list(filter(None, remarks)),
+        )
+        with self._signer.tree() as tree:
+            tree.put(_VERIFIED + caller.project, msgspec.json.encode(found))
+        return replace(found, fault=fault) if caller.local else found
+
+    def last_verification(self, caller: Caller, _: Nothing) -> Verification | None:
+        """What the project's last `verify` found."""
+        with self._signer.tree() as tree:
+            saved = tree.get(_VERIFIED + caller.project)
+        return msgspec.json.decode(saved, type=Verification) if saved else None
+
+    def export(
+        self, caller: Caller, query: proofs.CheckpointQuery, intent_id: str
+    ) -> proofs.Bundle:
+        """An intent with its policies and proofs, which verifies and replays anywhere."""
+        with open_store(self.settings) as store:
+            signer = Signer(self.settings, store.recorder)
+            return export(store, signer, caller.project, intent_id, query.since)
+
+    def erase(self, caller: Caller, request: custody.EraseRequest) -> custody.Erasure:
+        """Destroys a subject's key, and with it the content of their intents. Facts remain."""
+        project, stamp, store = caller.project, self._stamp(caller), self.committer.store
+        key_id = self.committer.write(
+            partial(keeping.record_erasure, project, request.subject, stamp)
+        )
+        if key_id is None:
+            return custody.Erasure(already=True)
+        done = keeping.carry_out(self.committer, project, key_id, stamp)
+        if done.were_clear:
+            store.recorder.compact()
+            self._project_again()
+        store.keyring.destroy([key_id])  # last, so that a second call finishes a broken one
+        return done
+
+    def legal_holds(self, caller: Caller, _: Nothing) -> list[custody.LegalHold]:
+        """The legal holds in force."""
+        return self.committer.read(lambda draft: list(keeping.holds(draft.store, caller.project)))
+
+    def legal_hold(
+        self, caller: Caller, request: custody.LegalHoldRequest
+    ) -> list[custody.LegalHold]:
+        """Keeps an intent, or all of a subject's, from archiving and erasure, or releases it."""
+        self.committer.write(partial(keeping.set_hold, caller.project, request, self._stamp(caller)))
+        return self.legal_holds(caller, Nothing())
+
+    def archive(self, caller: Caller, request: custody.ArchiveRequest) -> custody.Archiving:
+        """Moves the content of intents that ended before a date into compressed files."""
+        recorder = self.committer.store.recorder
+        published = None
+        done = retention.archive(
+            self.committer, caller.project, request.before, published, self._stamp(caller)
+        )
+        if request.compact and done.events:
+            recorder.compact()
+            self._project_again()
+        return done
+
+    @property
+    def _signer(self) -> Signer:
+        return Signer(self.settings, self.committer.store.recorder)
+
+    def _stamp(self, caller: Caller) -> Stamp:
+        return Stamp(self.clock(), caller.name)
+
+    def _project_again(self) -> None:
+        """ClickHouse keeps a copy of clear content, for search."""
+        self.clickhouse.query([], {}, fresh=True, rebuild=True)
+
+
+def _as_seen_from(project: str, fault: Fault) -> Fault:
+    if fault.project in (None, project):
+        return fault
+    return Fault(message="An event of another project does not verify.", position=fault.position)

@@ -136,6 +136,17 @@ class EventStore(Application[str]):
         events = self.recorder.select_events(stream_id, gt=after, limit=limit)
         return [self.opened(it.state) for it in events]
 
+    def placed(
+        self, stream_id: str, after: int = 0, limit: int | None = None
+    ) -> list[tuple[int, bytes]]:
+        """The bytes as they lie in the store, each with its position in the log."""
+        events = self.recorder.select_events(stream_id, gt=after, limit=limit)
+        query = f"""SELECT {self.recorder.POSITION} FROM stored_events
+                    WHERE originator_id = ? AND originator_version > ?
+                    ORDER BY originator_version LIMIT ?"""
+        rows = self.recorder.rows(query, stream_id, after, len(events))
+        return [(row[0], it.state) for row, it in zip(rows, events, strict=True)]
+
     def goal(self, stream_id: str) -> str:
         """For lists. ClickHouse has no goal of an intent that is encrypted or archived."""
         for opening in self.history(stream_id, 0, 1):
@@ -143,6 +154,13 @@ class EventStore(Application[str]):
                 return f"[{opening.withheld}]"
             return cast(Intent, opening.event).goal[:_GOAL_CHARACTERS]
         return ""
+
+    def projects(self) -> Iterator[str]:
+        after = ""
+        while first := self.recorder.streams_between(after, "~", 1):
+            project = first[0].partition("/")[0]
+            yield project
+            after = project + "0"  # "0" follows "/"
 
     def intent_ids(self, project: str) -> Iterator[str]:
         return self.names(f"{project}/{INTENT}")

@@ -1,0 +1,77 @@
+"""`keyring`: the subjects' keys and the signing key. It needs their folder, so has no API."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from brainloop.cli.base import Terminal, command
+
+if TYPE_CHECKING:
+    from brainloop.store.committer import Committer
+
+
+def _committer(terminal: Terminal) -> "Committer":
+    from brainloop.store.committer import Committer
+    from brainloop.store.opening import open_store
+
+    if terminal.url:
+        raise click.UsageError("Keys do not travel over the API: run this beside the keyring.")
+    committer = Committer(open_store(terminal.settings))
+    return click.get_current_context().with_resource(closing(committer))
+
+
+@command("backup")
+@click.argument("file", type=Path)
+def back_up(terminal: Terminal, file: Path) -> None:
+    """Copy the subjects' keys. Replace the copy after each erasure."""
+    count = _committer(terminal).store.keyring.back_up(file)
+    told = f"Subjects' keys in {file}: {count:,}." if file.exists() else "No intent names a subject."
+    terminal.show({"keys": count}, lambda _: click.echo(told))
+
+
+@command()
+@click.argument("file", type=Path)
+def restore(terminal: Terminal, file: Path) -> None:
+    """Bring back subjects' keys, except those that were erased."""
+    from brainloop.store import custody
+
+    store = _committer(terminal).store
+    custody.restore_keys(store, file)
+    missing = custody.missing_keys(store)
+    told = missing or "The keyring has every subject's key."
+    terminal.show({"keys": len(store.keyring.ids()), "missing": missing}, lambda _: click.echo(told))
+
+
+@command()
+@click.confirmation_option(prompt="A backup of these keys will be of no use afterwards. Go on?")
+def abandon(terminal: Terminal) -> None:
+    """Give up on lost keys: their subjects count as erased."""
+    from brainloop.domain.loop import Stamp
+    from brainloop.server.local import local_caller
+    from brainloop.store import custody
+
+    caller = local_caller(terminal.project, terminal.actor)
+    stamp = Stamp(time.time_ns(), caller.name)
+    count = custody.abandon_keys(_committer(terminal), caller.project, stamp)
+    terminal.show({"subjects": count}, lambda _: click.echo(f"Subjects given up: {count:,}."))
+
+
+@command("new-signer")
+@click.confirmation_option(prompt="Auditors will see that the key has changed. Go on?")
+def new_signer(terminal: Terminal) -> None:
+    """Sign the log as it is now under a new key, as after a restore."""
+    from brainloop.store.signer import Signer
+
+    signer = Signer(terminal.settings, _committer(terminal).store.recorder)
+    signer.retire()
+    terminal.show(signer.checkpoint(), lambda it: click.echo(it.text.encode(), nl=False))
+
+
+keyring = click.Group(
+    "keyring",
+    [back_up, restore, abandon, new_signer],
+    help="Back up and restore subjects' keys; renew the signing key.",
+)

@@ -1,0 +1,80 @@
+"""Verifications, erasures, archives and legal holds, as a person reads them."""
+
+from rich.filesize import decimal
+
+from brainloop.cli.render import say, short, table
+from brainloop.domain.custody import Archiving, Erasure, LegalHold
+from brainloop.domain.proofs import Verification
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def verification(found: Verification, against_kept: bool) -> None:
+    if found.fault:
+        say(f"NOT VERIFIED. {found.fault}", "bold red")
+    elif found.checkpoint:
+        kept = ", and agree with the kept checkpoint" * against_kept
+        say(f"Verified: {_counted(found.events, 'event')} are as they were written{kept}.", "green")
+        if found.erased or found.archived:
+            say(f"Of these, {found.erased:,} are erased and {found.archived:,} archived.")
+        say(f"Signer: {found.checkpoint.origin}", "dim")
+        say(f"Root:   {found.checkpoint.root} at {found.checkpoint.size:,}", "dim")
+    for note in found.notes:
+        say(note, "yellow")
+
+
+def exported(found: Verification, file: str, test: str | None) -> None:
+    if found.fault:
+        say(f"Wrote {file}, but it does not verify. {found.fault}", "bold red")
+        return
+    say(f"Wrote {file}: {_counted(found.events, 'event')}, each with its proof.")
+    if test:
+        say(f"Wrote {test}: run it with pytest.")
+
+
+def erasure(done: Erasure) -> None:
+    if done.already:
+        say("That subject is erased already.")
+        return
+    say(f"Erased the content of {_counted(done.intents, 'intent')}. The key is destroyed.")
+    if done.cancelled:
+        say(f"Cancelled, because still open: {done.cancelled:,}.", "yellow")
+    if done.were_clear:
+        say(
+            f"{_counted(done.were_clear, 'event')} came before the subject was named, and so had "
+            "no encryption. They are erased here, but not in Kafka or in earlier backups.",
+            "yellow",
+        )
+    say("Earlier backups of the keyring still hold the key: replace them.", "dim")
+
+
+def archiving(done: Archiving) -> None:
+    if done.intents:
+        say(
+            f"Archived {_counted(done.intents, 'intent')}: {decimal(done.moved_bytes)} of events "
+            f"became {decimal(done.archive_bytes)} in {_counted(len(done.files), 'file')}."
+        )
+    else:
+        say("Nothing was archived.")
+    if done.held:
+        say(f"Skipped for a legal hold: {_counted(done.held, 'intent')}.", "yellow")
+    if done.unpublished:
+        say(f"Skipped until Kafka has them: {_counted(done.unpublished, 'intent')}.", "yellow")
+
+
+def legal_holds(holds: list[LegalHold]) -> None:
+    if not holds:
+        say("No legal hold is in force.")
+        return
+    rows = (
+        [
+            f"intent {it.intent_id}" if it.intent_id else f"subject {it.subject or '[locked]'}",
+            it.actor,
+            f"{it.at:%Y-%m-%d %H:%M}",
+            short(it.reason),
+        ]
+        for it in holds
+    )
+    table(["Held", "By", "Since (UTC)", "Reason"], rows)
