@@ -13,7 +13,7 @@ from brainloop.domain.errors import BrainLoopError
 if TYPE_CHECKING:
     from brainloop.domain.custody import LegalHold
 
-_TEST = '''from pathlib import Path
+_TEST = """from pathlib import Path
 
 import brainloop
 
@@ -22,7 +22,7 @@ HERE = Path(__file__).parent
 
 def test_{name}():
     brainloop.{call}
-'''
+"""
 
 
 @command()

@@ -28,7 +28,9 @@ def _committer(terminal: Terminal) -> "Committer":
 def back_up(terminal: Terminal, file: Path) -> None:
     """Copy the subjects' keys. Replace the copy after each erasure."""
     count = _committer(terminal).store.keyring.back_up(file)
-    told = f"Subjects' keys in {file}: {count:,}." if file.exists() else "No intent names a subject."
+    told = (
+        f"Subjects' keys in {file}: {count:,}." if file.exists() else "No intent names a subject."
+    )
     terminal.show({"keys": count}, lambda _: click.echo(told))
 
 
@@ -42,7 +44,9 @@ def restore(terminal: Terminal, file: Path) -> None:
     custody.restore_keys(store, file)
     missing = custody.missing_keys(store)
     told = missing or "The keyring has every subject's key."
-    terminal.show({"keys": len(store.keyring.ids()), "missing": missing}, lambda _: click.echo(told))
+    terminal.show(
+        {"keys": len(store.keyring.ids()), "missing": missing}, lambda _: click.echo(told)
+    )
 
 
 @command()

@@ -17,7 +17,8 @@ from brainloop.domain.proofs import Checkpoint
 _ED25519 = b"\1"
 _ORIGIN = "brainloop/ed25519/"
 _CHECKPOINT = re.compile(
-    rf"({_ORIGIN}([0-9a-f]{{64}}))\n(0|[1-9][0-9]{{0,18}})\n([A-Za-z0-9+/]{{43}}=)\n\n(— \S+ \S+\n)+"
+    rf"({_ORIGIN}([0-9a-f]{{64}}))\n(0|[1-9][0-9]{{0,18}})\n([A-Za-z0-9+/]{{43}}=)\n"
+    r"\n(— \S+ \S+\n)+"
 )
 
 

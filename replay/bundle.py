@@ -132,7 +132,9 @@ def _fill(bundle: Bundle, draft: Draft) -> None:
     for recorded in (unseal(bytes(it.event)) for it in bundle.events):
         head, event = recorded.head, recorded.event
         if head.stream.startswith(INTENT):
-            whole.append(StoredEvent(recorded.originator_id, head.version, head.type, recorded.data))
+            whole.append(
+                StoredEvent(recorded.originator_id, head.version, head.type, recorded.data)
+            )
             continue
         stream = draft.append(draft.stream(head.project, head.stream), event, recorded.stamp)
         if isinstance(event, PolicyProposed):

@@ -106,7 +106,9 @@ class Evidence(Backend):
         self, caller: Caller, request: custody.LegalHoldRequest
     ) -> list[custody.LegalHold]:
         """Keeps an intent, or all of a subject's, from archiving and erasure, or releases it."""
-        self.committer.write(partial(keeping.set_hold, caller.project, request, self._stamp(caller)))
+        self.committer.write(
+            partial(keeping.set_hold, caller.project, request, self._stamp(caller))
+        )
         return self.legal_holds(caller, Nothing())
 
     def archive(self, caller: Caller, request: custody.ArchiveRequest) -> custody.Archiving:

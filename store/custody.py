@@ -31,7 +31,9 @@ def record_erasure(project: str, subject: str, stamp: Stamp, draft: Draft) -> st
         intents = [INTENT + it for it in _intents_of(draft, project, key.id)]
         for name in (SUBJECT + key.id, *intents):
             if is_held(draft, project, name):
-                what = f"Intent {name.removeprefix(INTENT)!r} of this" if name in intents else "This"
+                what = (
+                    f"Intent {name.removeprefix(INTENT)!r} of this" if name in intents else "This"
+                )
                 message = f"{what} subject is under a legal hold, so nothing was erased."
                 raise BrainLoopError("ERR_LEGAL_HOLD", message)
         draft.append(draft.stream(project, ERASURE + key.id), custody.SubjectErased(), stamp)
@@ -73,9 +75,10 @@ def missing_keys(store: EventStore, project: str | None = None) -> str | None:
     projects = [project] if project else store.projects()
     if not (count := sum(len(_lost(store, it)) for it in projects)):
         return None
+    keys = "key of 1 subject" if count == 1 else f"keys of {count:,} subjects"
     return (
-        f"The keyring lacks the {'key of 1 subject' if count == 1 else f'keys of {count:,} subjects'}"
-        ", so the content of their intents cannot be read. Facts, KPIs and proofs are whole. "
+        f"The keyring lacks the {keys}, so the content of their intents cannot be read. "
+        "Facts, KPIs and proofs are whole. "
         "Restore the keys with `brainloop keyring restore FILE`."
     )
 
@@ -170,7 +173,9 @@ def _strip(stream_id: str, draft: Draft) -> int:
         if (envelope := envelope_of(data)).content_hash:
             were_clear += not envelope.cipher_hash
             if not envelope.withheld:
-                stripped.append((position, with_tail(data, envelope, tail_of("withheld", "erased"))))
+                stripped.append(
+                    (position, with_tail(data, envelope, tail_of("withheld", "erased")))
+                )
     draft.store.recorder.rewrite(stripped)
     return were_clear
 

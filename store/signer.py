@@ -47,7 +47,9 @@ class Tree:
         return notes.parse_checkpoint(note.decode()) if note else None
 
     def hashes(self, level: int, start: int, end: int) -> list[bytes]:
-        query = "SELECT hashes FROM tiles WHERE level = ? AND number BETWEEN ? AND ? ORDER BY number"
+        query = (
+            "SELECT hashes FROM tiles WHERE level = ? AND number BETWEEN ? AND ? ORDER BY number"
+        )
         tiles = self._database.execute(query, [level, start // _WIDTH, (end - 1) // _WIDTH])
         joined, first = b"".join(row[0] for row in tiles), start % _WIDTH * HASH_BYTES
         offsets = range(first, first + (end - start) * HASH_BYTES, HASH_BYTES)
@@ -143,6 +145,6 @@ def _secret(tree: Tree) -> bytes:
 def _forked(position: int) -> BrainLoopError:
     message = (
         f"The log has lost or changed events up to position {position:,}, so nothing more is "
-        "signed. Run `brainloop verify`. After a restore on purpose, `brainloop keyring new-signer`."
+        "signed. Run `brainloop verify`. After a restore, run `brainloop keyring new-signer`."
     )
     return BrainLoopError("ERR_LOG_FORKED", message)
