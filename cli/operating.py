@@ -1,5 +1,82 @@
 """`backup`, `restore` and `doctor`."""
 
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
 import click
 
-SECTIONS: dict[str, list[click.Command]] = {}
+from brainloop.cli.base import FOUND_SOMETHING, Terminal, command
+from brainloop.domain.errors import BrainLoopError
+
+if TYPE_CHECKING:
+    from brainloop.server.doctor import Check
+    from brainloop.server.recovery import BackedUp, Restored
+    from brainloop.store.settings import Settings
+
+
+def _whole_store(terminal: Terminal) -> "Settings":
+    if terminal.url:
+        message = "This covers every project, so it needs the store itself: leave out the URL."
+        raise BrainLoopError("ERR_INVALID", message)
+    return terminal.settings
+
+
+@command()
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="The same as FILE.")
+def backup(terminal: Terminal, file: Path | None, output: Path | None) -> None:
+    """Write every project's events to one file, also under load."""
+    from brainloop.cli.render import say
+    from brainloop.server.recovery import back_up
+
+    def tell(it: "BackedUp") -> None:
+        say(f"Wrote {it.events:,} events to {it.file}.")
+        if it.keys_file:
+            say(f"The keys of {it.subject_keys:,} subjects are in {it.keys_file}.")
+            say("Keep that file apart, and delete older ones: it would undo an erasure.", "yellow")
+
+    dated = Path(f"brainloop-{datetime.now(UTC):%Y%m%d-%H%M%S}.jsonl.gz")
+    terminal.show(back_up(_whole_store(terminal), file or output or dated), tell)
+
+
+@command()
+@click.option("--from", "source", required=True, metavar="kafka|FILE")
+@click.option("--until", type=click.IntRange(0), metavar="N", help="Give up the events after N.")
+def restore(terminal: Terminal, source: str, until: int | None) -> None:
+    """Fill an empty store from Kafka or a backup."""
+    from brainloop.cli.render import say
+    from brainloop.server import recovery
+
+    def tell(it: "Restored") -> None:
+        skipped = f" Records that are not events: {it.foreign:,}." * bool(it.foreign)
+        say(f"Restored {it.events:,} events.{skipped}")
+        if it.warning:
+            say(it.warning, "yellow")
+
+    terminal.show(recovery.restore(_whole_store(terminal), source, until), tell)
+
+
+@command()
+def doctor(terminal: Terminal) -> int:
+    """Check the store, Kafka, ClickHouse and this host.
+
+    Exits with 1 if something is wrong. What the host merely does not offer is no fault.
+    """
+    from rich.text import Text
+
+    from brainloop.cli.render import STYLES, table
+    from brainloop.server.doctor import examine
+
+    marks = {True: ("ok", "good"), False: ("FAULT", "bad"), None: ("absent", "wait")}
+
+    def row(it: "Check") -> list[str | Text]:
+        return [Text(marks[it.ok][0], STYLES[marks[it.ok][1]]), it.name, it.detail]
+
+    checks = examine(lambda: terminal.client, None if terminal.url else terminal.settings)
+    ok = all(it.ok is not False for it in checks)
+    terminal.show({"ok": ok, "checks": checks}, lambda _: table([""] * 3, map(row, checks), False))
+    return 0 if ok else FOUND_SOMETHING
+
+
+SECTIONS = {"Administer": [doctor, backup, restore]}

@@ -1,6 +1,6 @@
 """`up`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,7 +8,10 @@ import click
 from brainloop.cli.base import Terminal, command
 
 if TYPE_CHECKING:
+    from brainloop.domain.requests import Role
     from brainloop.server.serve import Links
+
+_ROLES = ("api", "relay", "projector", "worker", "dashboard")
 
 
 def serving(function: Callable[..., None]) -> Callable[..., None]:
@@ -17,35 +20,55 @@ def serving(function: Callable[..., None]) -> Callable[..., None]:
     port = click.option(
         "--port", type=click.IntRange(0, 65535), default=8470, show_default=True, help=text
     )
-    dashboard = click.option("--no-dashboard", is_flag=True, help="Serve only the API.")
+    dashboard = click.option("--no-dashboard", is_flag=True, help="Serve all but the dashboard.")
     return host(port(dashboard(function)))
 
 
 @command()
 @serving
-def up(terminal: Terminal, host: str, port: int, no_dashboard: bool) -> None:
-    """Serve the API and the dashboard."""
-    serve_all(terminal, host, port, not no_dashboard, {})
+@click.option(
+    "--role", "roles", multiple=True, type=click.Choice(_ROLES), help="Run only these, not all."
+)
+def up(terminal: Terminal, host: str, port: int, no_dashboard: bool, roles: Iterable[str]) -> None:
+    """Serve the API and the dashboard, and keep Kafka and ClickHouse fed."""
+    serve_all(terminal, host, port, not no_dashboard, {}, roles=roles or _ROLES)
 
 
 def serve_all(
-    terminal: Terminal, host: str, port: int, dashboard: bool, more: dict[str, Any]
+    terminal: Terminal,
+    host: str,
+    port: int,
+    dashboard: bool,
+    more: dict[str, Any],
+    link_role: "Role" = "viewer",
+    roles: Iterable[str] = _ROLES,
 ) -> None:
-    from brainloop.server.local import local_caller
-    from brainloop.server.serve import serve
+    import msgspec
 
-    settings = terminal.settings
+    from brainloop.server.local import local_caller
+    from brainloop.server.serve import Serving, serve
 
     def announce(links: "Links") -> None:
-        lines = [
-            f"\nData       {settings.folder}",
-            f"API        {links.api}/docs  (for a key: brainloop keys create NAME --role agent)",
-            *([f"Dashboard  {links.dashboard}"] if links.dashboard else []),
-        ]
-        value = more | {"api": links.api, "dashboard": links.dashboard}
-        terminal.show(value, lambda _: click.echo("\n".join(lines)))
+        hint = "(for a key: brainloop keys create NAME --role agent)"
+        lines = {
+            "Data": links.api and terminal.settings.folder,
+            "API": links.api and f"{links.api}/docs  {hint}",
+            "Health": links.health,
+            "Dashboard": links.dashboard,
+        }
+        text = "".join(f"\n{name:11}{value}" for name, value in lines.items() if value)
+        terminal.show(more | msgspec.structs.asdict(links), lambda _: click.echo(text))
 
-    serve(settings, local_caller(terminal.project, terminal.actor), host, port, dashboard, announce)
+    it = Serving(
+        settings=terminal.settings,
+        roles=frozenset(role for role in roles if dashboard or role != "dashboard"),
+        host=host,
+        port=port,
+        caller=local_caller(terminal.project, terminal.actor),
+        link_role=link_role,
+        api_url=terminal.url,
+    )
+    serve(it, announce)
 
 
 SECTIONS = {"Start": [up]}

@@ -3,15 +3,29 @@
 from collections.abc import Sequence
 from typing import Protocol
 
+import msgspec
 from msgspec import Struct
 
 from brainloop.domain.values import Object
+
+_rows = msgspec.json.Decoder(Object).decode_lines
 
 
 class Results(Struct):
     tables: list[list[Object]]
     position: int  # the rows hold every event up to this one
     lag: int  # acknowledged events that the rows do not hold yet
+
+
+class Answer(Struct):
+    """Results as they travel."""
+
+    tables: list[str]  # as JSON Lines
+    position: int
+    lag: int
+
+    def results(self) -> Results:
+        return Results([_rows(it) for it in self.tables], self.position, self.lag)
 
 
 class ClickHouse(Protocol):

@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +17,23 @@ import msgspec
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
-from brainloop.projections.clickhouse import Results
+from brainloop.projections.clickhouse import Answer, Results
+from brainloop.store.settings import Settings
 
 _STARTS = 3
 _PATIENCE_S = 30
-_rows = msgspec.json.Decoder(Object).decode_lines
+
+
+def home_of(settings: Settings) -> Path:
+    """Tables made from one store must never answer for another."""
+    source = f"{settings.store} {settings.kafka and (settings.kafka, settings.topic)}"
+    suffix = f"-{sha256(source.encode()).hexdigest()[:8]}" if settings.store or settings.kafka else ""
+    return settings.folder / f"clickhouse{suffix}"
 
 
 class Embedded:
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder.resolve()
-        self._home = self._folder / "clickhouse"
+    def __init__(self, settings: Settings) -> None:
+        self._settings, self._home = settings, home_of(settings)
         self._child: subprocess.Popen[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -35,9 +42,9 @@ class Embedded:
     ) -> Results:
         request = {"queries": queries, "parameters": parameters, "fresh": fresh, "rebuild": rebuild}
         reply = self._ask(msgspec.json.encode(request))
-        if "error" in reply:
-            raise BrainLoopError("ERR_UNAVAILABLE", f"ClickHouse failed: {reply['error']}")
-        return Results([_rows(it) for it in reply["results"]], reply["position"], reply["lag"])
+        if "code" in reply:
+            raise BrainLoopError(**reply)
+        return Answer(**reply).results()
 
     def start(self) -> bool:
         """Starts the process, unless one holds the folder's lock."""
@@ -63,7 +70,8 @@ class Embedded:
         module = f"{__package__}.embedded_server"
         with (self._home / "log").open("w") as log:
             child = subprocess.Popen(
-                [sys.executable, "-P", "-m", module, str(self._folder), str(listener)],
+                [sys.executable, "-P", "-m", module, str(listener)],
+                env=self._settings.environment(),
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,

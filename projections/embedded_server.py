@@ -14,6 +14,7 @@ import threading
 import time
 import traceback
 from pathlib import Path
+from queue import Empty, LifoQueue
 from typing import Any
 
 import clickhouse_connect
@@ -21,67 +22,74 @@ import msgspec
 from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import Error
 
-from brainloop.projections.projector import SETTINGS, Projector
+from brainloop.domain.errors import BrainLoopError
+from brainloop.projections.clickhouse import Answer
+from brainloop.projections.embedded import home_of
+from brainloop.projections.freshness import QUERY_SETTINGS, Freshness
+from brainloop.projections.projector import Projector, feed_for
+from brainloop.projections.tables import SETTINGS
+from brainloop.store.outbox import publish_pending, published
 from brainloop.store.opening import open_recorder
-from brainloop.store.settings import settings_from
+from brainloop.store.settings import Settings, settings_from
 
 _PAUSE_S = 1.0
 _REQUEST_BYTES = 1 << 20
-_QUERY_SETTINGS = {
-    "output_format_json_quote_64bit_integers": 0,
-    "output_format_json_validate_utf8": 1,
-}
+_QUERIES_AT_ONCE = 4
 
 
 class _Engine:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, settings: Settings) -> None:
         self.projecting = threading.Lock()
-        self._querying = threading.Lock()
-        self._log, self._path = open_recorder(settings_from(folder)), folder / "clickhouse" / "data"
-        self._clients: list[Client] = []
+        self._settings, self._path = settings, home_of(settings) / "data"
+        self._recorder = open_recorder(settings)
+        self._readers: LifoQueue[Client] = LifoQueue()
+        writer = None
         try:
-            self._open()
-        except Error:  # whatever is wrong with the folder, the events can fill a new one
+            writer = self._connect(SETTINGS)
+            self._projector = Projector(writer, feed_for(settings, self._recorder), alone=True)
+        except (Error, BrainLoopError):  # whatever is wrong with it, the events can fill a new one
             traceback.print_exc()
-            self.close()
+            if writer:
+                writer.close()
             shutil.rmtree(self._path, ignore_errors=True)
-            self._open()
+            writer = self._connect(SETTINGS)
+            self._projector = Projector(writer, feed_for(settings, self._recorder), alone=True)
+        self._seats = threading.Semaphore(_QUERIES_AT_ONCE)
+        self._freshness = Freshness(
+            self._recorder, bool(settings.kafka), lambda: self._projector.progress, self._work
+        )
 
-    def _open(self) -> None:
-        self._projector = Projector(self._connect(SETTINGS), self._log)
-        self._reader = self._connect(_QUERY_SETTINGS)
+    def advance(self) -> bool:
+        with self.projecting:
+            try:
+                return self._projector.advance()
+            except BaseException:
+                self._projector.close()  # its feed connects again
+                raise
+
+    def answer(self, request: dict[str, Any]) -> Answer:
+        if request.pop("rebuild"):
+            with self.projecting:
+                self._projector.reset()
+        with self._seats:
+            try:
+                reader = self._readers.get_nowait()
+            except Empty:
+                reader = self._connect(QUERY_SETTINGS)
+            try:
+                return self._freshness.answer(reader, **request)
+            finally:
+                self._readers.put(reader)
+
+    def _work(self, stalled_s: float) -> None:
+        if self._settings.kafka and (stalled_s > 1 or published(self._recorder) < self._recorder.position()):
+            publish_pending(self._settings)
+        self.advance()
 
     def _connect(self, settings: dict[str, Any]) -> Client:
-        client = clickhouse_connect.get_client(
+        return clickhouse_connect.get_client(
             interface="chdb", path=str(self._path), settings=settings
         )
-        self._clients.append(client)
-        return client
-
-    def catch_up(self) -> None:
-        target = self._log.position()
-        while self._projector.position < target:
-            with self.projecting:
-                if self._projector.position < target and not self._projector.advance():
-                    return
-
-    def answer(self, request: dict[str, Any]) -> dict[str, Any]:
-        if request["rebuild"]:
-            with self._querying, self.projecting:
-                self._projector.reset()
-        with self._querying:
-            if request["fresh"]:
-                self.catch_up()
-            position = self._projector.position
-            results = [
-                self._reader.raw_query(sql, request["parameters"], fmt="JSONEachRow").decode()
-                for sql in request["queries"]
-            ]
-        return {"results": results, "position": position, "lag": self._log.position() - position}
-
-    def close(self) -> None:
-        while self._clients:
-            self._clients.pop().close()
 
 
 def _serve(engine: _Engine, connection: socket.socket, token: bytes) -> None:
@@ -89,10 +97,12 @@ def _serve(engine: _Engine, connection: socket.socket, token: bytes) -> None:
         if not hmac.compare_digest(lines.readline(100).strip(), token):
             return
         try:
-            reply = engine.answer(msgspec.json.decode(lines.readline(_REQUEST_BYTES)))
+            reply: object = engine.answer(msgspec.json.decode(lines.readline(_REQUEST_BYTES)))
+        except BrainLoopError as error:
+            reply = {"code": error.code, "message": error.message}
         except Exception as error:
             traceback.print_exc()
-            reply = {"error": str(error)[:500]}
+            reply = {"code": "ERR_UNAVAILABLE", "message": f"ClickHouse failed: {str(error)[:500]}"}
         connection.sendall(msgspec.json.encode(reply) + b"\n")
 
 
@@ -106,20 +116,21 @@ def _follow(engine: _Engine) -> None:
     while True:
         time.sleep(_PAUSE_S)
         try:
-            engine.catch_up()
-        except Exception:  # the checkpoint has not moved, so the same events are tried again
+            while engine.advance():
+                time.sleep(0.001)  # a query that waits for the lock gets its turn
+        except Exception:  # progress has not moved, so the same events are tried again
             traceback.print_exc()
-            time.sleep(10)
+            time.sleep(5)
 
 
-def main(folder: Path, listener: socket.socket) -> None:
+def main(settings: Settings, listener: socket.socket) -> None:
     os.umask(0o077)
-    scratch = folder / "clickhouse" / "tmp"  # inserts pass through files, in clear
+    scratch = home_of(settings) / "tmp"  # inserts pass through files, in clear
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()
     tempfile.tempdir = str(scratch)
     token = sys.stdin.buffer.readline().strip()
-    engine = _Engine(folder)
+    engine = _Engine(settings)
     threading.Thread(target=_accept, args=(engine, listener, token), daemon=True).start()
     threading.Thread(target=_follow, args=(engine,), daemon=True).start()
     sys.stdin.buffer.read()
@@ -128,4 +139,4 @@ def main(folder: Path, listener: socket.socket) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2])))
+    main(settings_from(), socket.socket(fileno=int(sys.argv[1])))

@@ -1,84 +1,81 @@
-"""Hands stored events to ClickHouse unparsed, and has it recompute the intents they touch."""
+"""Moves events from a feed into ClickHouse. It starts again when its rows are not of that log."""
 
-import time
-from collections.abc import Iterable
-from hashlib import sha256
-from importlib.resources import files
+from collections.abc import Iterator
 
 from clickhouse_connect.driver import Client
+from clickhouse_connect.driver.exceptions import DatabaseError
+from msgspec.structs import asdict
 
-from brainloop.domain.limits import MIB
+from brainloop.projections import tables
+from brainloop.projections.feed import Batch, Feed, StoreFeed
+from brainloop.projections.tables import Progress
 from brainloop.store.recorder import Recorder
-
-_SCHEMA, _PROGRESS, _RECOMPUTE = (
-    files(__package__).joinpath(f"{name}.sql").read_text()
-    for name in ("schema", "progress", "intents")
-)
-_SCHEMA_HASH = sha256((_SCHEMA + _RECOMPUTE).encode()).hexdigest()
-_TABLES = ("checkpoints", "intents", "events")  # in the order to drop them
-_BATCH_EVENTS = 50_000
-_BATCH_BYTES = 16 * MIB
-
-SETTINGS = {
-    "async_insert": 0,
-    "input_format_skip_unknown_fields": 1,
-    "input_format_json_ignore_unknown_keys_in_named_tuple": 1,
-    "input_format_json_defaults_for_missing_elements_in_named_tuple": 1,
-    "input_format_json_read_objects_as_strings": 1,
-    "input_format_parallel_parsing": 0,
-    "max_threads": 1,  # rulings come first
-}
+from brainloop.store.settings import Settings
 
 
-def project(clickhouse: Client, events: Iterable[tuple[int, bytes]]) -> None:
-    """Each event comes with its position. Idempotent, and indifferent to order."""
-    batch = time.time_ns()
-    row = b'{"batch":%d,"position":%%d,%%b' % batch
-    lines = b"\n".join([row % (position, data[1:]) for position, data in events])
-    clickhouse.raw_insert("events", insert_block=lines, fmt="JSONEachRow")
-    clickhouse.command(_RECOMPUTE, parameters={"batch": batch})
+def feed_for(settings: Settings, recorder: Recorder | None, group: str | None = None) -> Feed:
+    if recorder and not settings.kafka:
+        return StoreFeed(recorder)
+    from brainloop.projections.kafka_feed import KafkaFeed
 
-
-def create_tables(clickhouse: Client) -> None:
-    for table in _TABLES:
-        clickhouse.command(f"DROP TABLE IF EXISTS {table} SYNC")
-    for statement in [*_SCHEMA.split(";\n"), _PROGRESS]:
-        clickhouse.command(statement)
+    return KafkaFeed(settings, group)
 
 
 class Projector:
-    """Follows the store's log. It starts again when its rows may not belong to that log."""
+    """Unless it is `alone`, others may fill or replace the tables at any time."""
 
-    def __init__(self, clickhouse: Client, log: Recorder) -> None:
-        self._clickhouse, self._log = clickhouse, log
-        self.position = self._trusted_position()
-        if not self.position:
+    def __init__(self, clickhouse: Client, feed: Feed, *, alone: bool) -> None:
+        self._clickhouse, self._feed, self._alone = clickhouse, feed, alone
+        self.progress = tables.progress_of(clickhouse)
+        if self.progress.generation is None or tables.is_damaged(clickhouse):
             self.reset()
 
     def reset(self) -> None:
-        self.position = 0
-        create_tables(self._clickhouse)
+        self.progress = Progress()
+        tables.create_tables(self._clickhouse)
+        self.progress = Progress(tables.generation_of(self._clickhouse))
 
     def advance(self) -> bool:
-        """Projects one batch. False if there was nothing to do."""
-        position, events = self._log.log(self.position, _BATCH_EVENTS, _BATCH_BYTES)
-        if events:
-            project(self._clickhouse, enumerate(events, self.position + 1))
-            row = f"{position}\t{sha256(events[-1]).hexdigest()}\t{_SCHEMA_HASH}\n"
-            self._clickhouse.raw_insert("checkpoints", insert_block=row, fmt="TabSeparated")
-            self.position = position
-        return bool(events)
+        """Projects one batch. True if more is waiting."""
+        if not self._alone:
+            self.progress = tables.progress_of(self._clickhouse)
+        log, before = self._feed.log(), self.progress
+        if not (before.generation and before.log in (None, log) and self._feed.continues(before)):
+            self.reset()
+        batch = self._feed.take(self.progress)
+        if batch.places:
+            self._write(log, batch)
+            self._feed.done(batch)
+        return batch.more
 
-    def _trusted_position(self) -> int:
-        query = self._clickhouse.query
-        # The engine sets a damaged part aside, and opens without a word.
-        damaged = query("SELECT 1 FROM system.detached_parts WHERE database = currentDatabase()")
-        if damaged.result_rows or not query("EXISTS TABLE checkpoints").result_rows[0][0]:
-            return 0
-        for position, *marks in query(
-            "SELECT * FROM checkpoints ORDER BY position DESC LIMIT 1"
-        ).result_rows:
-            _, last = self._log.log(position - 1, 1, 1)
-            if marks == [sha256(b"".join(last)).hexdigest(), _SCHEMA_HASH]:
-                return int(position)
-        return 0
+    def close(self) -> None:
+        self._feed.close()
+
+    def _write(self, log: str, batch: Batch) -> None:
+        aside = [(origin, "not an event, or damaged") for origin in batch.foreign]
+        aside += self._project(batch, range(len(batch.events)))
+        rows = [{"partition": n, "offset": offset, "reason": why} for (n, offset), why in aside]
+        tables.insert(self._clickhouse, "set_aside", rows)
+        generation = self.progress.generation
+        rows = [
+            {"generation": generation, "log": log, "partition": n, **asdict(place)}
+            for n, place in batch.places.items()
+        ]
+        tables.insert(self._clickhouse, "progress", rows)
+        self.progress = Progress(generation, log, self.progress.places | batch.places)
+
+    def _project(self, batch: Batch, part: range) -> Iterator[tuple[tuple[int, int], str]]:
+        """Halves a part that ClickHouse cannot parse, down to the records that are to blame."""
+        try:
+            if part:
+                tables.project(self._clickhouse, batch.events[part.start : part.stop])
+        except DatabaseError as error:
+            if "(at row " not in str(error):
+                raise
+            if len(part) == 1:
+                position = batch.events[part.start][0]
+                origin = batch.origins[part.start] if batch.origins else (0, position)
+                yield origin, "ClickHouse cannot read its facts"
+            else:
+                yield from self._project(batch, part[: len(part) // 2])
+                yield from self._project(batch, part[len(part) // 2 :])

@@ -1,5 +1,6 @@
 """The HTTP API."""
 
+import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
@@ -25,6 +26,7 @@ from brainloop.sdk.operations import CommandType, Endpoint, Operation
 from brainloop.sdk.running import CHANGE
 from brainloop.server import openapi, otlp
 from brainloop.server.intake import Gatherer, body_of, caller_of
+from brainloop.server.monitoring import Monitor
 from brainloop.server.problems import problem_of
 from brainloop.server.service import Service, perform_apart
 
@@ -47,12 +49,20 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
-    gatherer, routes = Gatherer(service), []
+    gatherer, monitor, routes = Gatherer(service), Monitor(app, service), []
 
     def add(operation: Endpoint[Any], handler: Handler, description: str | None) -> None:
         async def endpoint(request: Request) -> Response:
-            caller = caller_of(service, request, operation.roles)
-            return Response(await handler(caller, request), media_type="application/json")
+            started, code = time.perf_counter(), "ERR_INTERNAL"
+            try:
+                body = await handler(caller_of(service, request, operation.roles), request)
+                code = "ok"
+                return Response(body, media_type="application/json")
+            except BrainLoopError as error:
+                code = error.code
+                raise
+            finally:
+                monitor.requests.labels(operation.name, code).observe(time.perf_counter() - started)
 
         app.add_route(operation.path, endpoint, [operation.method])
         routes.append(openapi.Route(operation, description or ""))
@@ -66,11 +76,6 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
         add(known, handler, getattr(Service, known.name).__doc__)
 
     otlp.add_routes(app, service, gatherer)
-
-    async def healthz(_: Request) -> Response:
-        return Response(b'{"ok":true}', media_type="application/json")
-
-    app.add_route("/healthz", healthz)
     app.openapi = partial(openapi.document, routes)  # type: ignore[method-assign]
     for failure in (BrainLoopError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(failure, _problem_response)

@@ -1,20 +1,27 @@
-"""Serves the API, the projector and the dashboard until interrupted."""
+"""Serves some or all of the roles until interrupted."""
 
 import signal
 import socket
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
 import uvicorn
 from msgspec import Struct
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import Route
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.requests import KeyRequest, KeyRevocation
+from brainloop.domain.requests import Role as KeyRole
 from brainloop.domain.views import Caller
+from brainloop.projections.embedded import Embedded
 from brainloop.server.api import create_app
+from brainloop.server.children import Child
+from brainloop.server.network import free_port, listen, url_of
+from brainloop.server.roles import Role
 from brainloop.server.service import Service
 from brainloop.store.settings import Settings
 
@@ -22,99 +29,113 @@ _DASHBOARD_START_S = 60
 
 
 class Links(Struct):
-    api: str
-    dashboard: str | None
+    api: str | None = None
+    dashboard: str | None = None
+    health: str | None = None  # of roles that run without the API
+
+
+class Serving(Struct, kw_only=True):
+    settings: Settings
+    roles: frozenset[str]
+    host: str
+    port: int
+    caller: Caller
+    link_role: KeyRole = "viewer"  # of the key in the dashboard's link
+    api_url: str | None = None  # for a dashboard without the API
+
+    def background(self) -> list[str]:
+        """The embedded ClickHouse has its projector in its own process."""
+        needed = {"relay": self.settings.kafka, "projector": self.settings.clickhouse, "worker": 1}
+        return [role for role, need in needed.items() if need and role in self.roles]
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, service: Service) -> None:
-        super().__init__(config)
-        self._service = service
+    def __init__(self, app: Starlette, before_shutdown: Callable[[], object] = list) -> None:
+        options = {"log_level": "warning", "access_log": False, "timeout_keep_alive": 75}
+        super().__init__(uvicorn.Config(app, timeout_graceful_shutdown=20, **options))  # type: ignore[arg-type]
+        self._before_shutdown = before_shutdown
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
-        self._service.watchers.close()  # or it would wait for every long poll
+        self._before_shutdown()
         await super().shutdown(sockets)
 
 
-def serve(
-    settings: Settings,
-    caller: Caller,
-    host: str,
-    port: int,
-    dashboard: bool,
-    ready: Callable[[Links], None],
-) -> None:
+def serve(it: Serving, ready: Callable[[Links], None]) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # both end it in good order
     with suppress(KeyboardInterrupt), ExitStack() as stack:
-        listener = stack.enter_context(_listen(host, port))
-        port = listener.getsockname()[1]
-        service = Service(settings)
-        stack.callback(service.close)
+        if "api" in it.roles:
+            _with_api(stack, it, ready)
+        elif "dashboard" in it.roles:
+            if len(it.roles) > 1 or not it.api_url:
+                message = "Without the API the dashboard runs alone, and needs --url."
+                raise BrainLoopError("ERR_INVALID", message)
+            with listen(it.host, it.port) as listener:
+                port = listener.getsockname()[1]
+            ready(Links(dashboard=_start_dashboard(stack, it, port, it.api_url)))
+            signal.pause()
+        else:
+            _in_background(stack, it, ready)
+
+
+def _with_api(stack: ExitStack, it: Serving, ready: Callable[[Links], None]) -> None:
+    """Other roles get processes of their own, or they would take the GIL from rulings."""
+    listener = stack.enter_context(listen(it.host, it.port))
+    port = listener.getsockname()[1]
+    service = Service(it.settings, serving=True)
+    stack.callback(service.close)
+    if isinstance(service.clickhouse, Embedded):
         service.clickhouse.start()
-        links = Links(_url(host, port), None)
-        app = create_app(service, lambda: ready(links))
-        if dashboard:
-            address = _start_dashboard(stack, service, host, port)
-            links.dashboard = f"{address}/?key={_dashboard_key(stack, service, caller, port)}"
-        config = uvicorn.Config(app, log_level="warning", access_log=False, timeout_keep_alive=75)
-        _Server(config, service).run(sockets=[listener])
+    for role in it.background():
+        stack.callback(Child("brainloop.server.roles", role, env=it.settings.environment()).stop)
+    links = Links(url_of(it.host, port))
+    app = create_app(service, lambda: ready(links))
+    if "dashboard" in it.roles:
+        address = _start_dashboard(stack, it, free_port(it.host, port + 1), url_of(it.host, port))
+        links.dashboard = f"{address}/?key={_dashboard_key(stack, service, it, port)}"
+    _Server(app, service.watchers.close).run([listener])  # or it would wait for every long poll
 
 
-def _url(host: str, port: int) -> str:
-    reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{reachable}]:{port}" if ":" in reachable else f"http://{reachable}:{port}"
+def _in_background(stack: ExitStack, it: Serving, ready: Callable[[Links], None]) -> None:
+    for idle in it.roles.difference(it.background()):
+        setting = "kafka" if idle == "relay" else "clickhouse"
+        message = f"Alone, the {idle} needs --{setting} or BRAINLOOP_{setting.upper()}."
+        raise BrainLoopError("ERR_INVALID", message)
+    listener = stack.enter_context(listen(it.host, it.port))
+    roles = [Role(name, it.settings) for name in it.background()]
+    for role in roles:
+        role.start()
+        stack.callback(role.stop)
+
+    async def health(request: Request) -> JSONResponse:
+        working = {role.name: role.problem is None for role in roles}
+        ok = request.url.path == "/healthz" or all(working.values())
+        return JSONResponse({"ok": ok, "stages": working}, 200 if ok else 503)
+
+    ready(Links(health=f"{url_of(it.host, listener.getsockname()[1])}/readyz"))
+    _Server(Starlette(routes=[Route("/healthz", health), Route("/readyz", health)])).run([listener])
 
 
-def _listen(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        listener = socket.create_server((host, port), family=family, backlog=2048)
-    except OSError as error:
-        message = f"Cannot listen on {host}:{port} ({error.strerror}). Try another --port."
-        raise BrainLoopError("ERR_INVALID", message) from None
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
-def _free_port(host: str, wanted: int) -> int:
-    with suppress(BrainLoopError, OverflowError), _listen(host, wanted):
-        return wanted
-    with _listen(host, 0) as listener:
-        return int(listener.getsockname()[1])
-
-
-def _start_dashboard(stack: ExitStack, service: Service, host: str, api_port: int) -> str:
-    port, log_file = _free_port(host, api_port + 1), service.settings.folder / "dashboard.log"
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "brainloop.dashboards",
-        host,
-        str(port),
-        _url(host, api_port),
-    ]
-    with log_file.open("w") as log:
-        child = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True
-        )
-    stack.enter_context(child)  # leaving it closes the child's input, and that ends the child
-    give_up_at = time.monotonic() + _DASHBOARD_START_S
-    while child.poll() is None and time.monotonic() < give_up_at:
-        with suppress(OSError), socket.create_connection((host, port)):
-            return _url(host, port)
+def _start_dashboard(stack: ExitStack, it: Serving, port: int, api_url: str) -> str:
+    log_file = it.settings.make_folder() / "dashboard.log"
+    log = stack.enter_context(log_file.open("w"))
+    child = Child("brainloop.dashboards", it.host, port, api_url, stdout=log, stderr=log)
+    stack.callback(child.stop)
+    first, give_up_at = child.process, time.monotonic() + _DASHBOARD_START_S
+    while first.poll() is None and time.monotonic() < give_up_at:
+        with suppress(OSError), socket.create_connection((it.host, port)):
+            return url_of(it.host, port)
         time.sleep(0.05)
     raise BrainLoopError("ERR_UNAVAILABLE", f"The dashboard did not start: see {log_file}.")
 
 
-def _dashboard_key(stack: ExitStack, service: Service, caller: Caller, port: int) -> str:
-    """A viewer's key that lasts as long as this server."""
+def _dashboard_key(stack: ExitStack, service: Service, it: Serving, port: int) -> str:
+    """It lasts as long as this server."""
     name = f"dashboard-link-{port}"
 
     def revoke() -> None:
         with suppress(BrainLoopError):
-            service.revoke_keys(caller, KeyRevocation(name=name))
+            service.revoke_keys(it.caller, KeyRevocation(name=name))
 
     revoke()  # a killed server has left its own
     stack.callback(revoke)
-    return service.create_key(caller, KeyRequest(name=name, role="viewer")).key
+    return service.create_key(it.caller, KeyRequest(name=name, role=it.link_role)).key

@@ -23,6 +23,7 @@ from brainloop.domain.views import Caller
 from brainloop.ingest.admit import admit, decode
 from brainloop.ingest.dispatch import Clock, Dispatcher
 from brainloop.ingest.timers import fire_due
+from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.embedded import Embedded
 from brainloop.sdk.operations import HALT, OUTAGE, Operation
 from brainloop.server import keys
@@ -31,25 +32,26 @@ from brainloop.server.evidence import Evidence
 from brainloop.server.figures import Figures
 from brainloop.server.incidents import Incidents
 from brainloop.server.observing import Observing
+from brainloop.server.pipeline import Pipeline
 from brainloop.server.reflexes import Reflexes
 from brainloop.server.running import Running
 from brainloop.server.slas import Slas
 from brainloop.server.watchers import Watchers
 from brainloop.store.committer import Committer
 from brainloop.store.opening import open_store
+from brainloop.store.outbox import publish_pending
 from brainloop.store.settings import Settings
 
 _TIMER_PAUSE_S = 0.1
 _log = logging.getLogger(__name__)
 
 
-class Service(Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
-    clickhouse: Embedded
-
-    def __init__(self, settings: Settings, clock: Clock = time.time_ns) -> None:
-        self.settings, self.clock = settings, clock
+class Service(Pipeline, Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
+    def __init__(self, settings: Settings, clock: Clock = time.time_ns, *, serving: bool = False) -> None:
+        """Unless it is `serving`, it stands in for a relay or projector that does not run."""
+        self.settings, self.clock, self._serving = settings, clock, serving
         self.committer = Committer(open_store(settings))
-        self.clickhouse = Embedded(settings.folder)
+        self.clickhouse = self._open_clickhouse()
         self.watchers = Watchers(self.committer.store.recorder)
         self._closing = threading.Event()
         fire_due(self.committer, clock)
@@ -64,6 +66,11 @@ class Service(Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
         self._timers.join()
         self.clickhouse.close()
         self.committer.close()
+        if self.committer.has_written and not self._serving:
+            try:
+                publish_pending(self.settings)
+            except BrainLoopError as error:
+                _log.warning("The events are stored, and wait to be published: %s", error)
 
     def request_from(self, operation: Operation[Any], data: bytes) -> Any:
         if len(data) > BODY_BYTES:
@@ -175,19 +182,29 @@ class Service(Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
         """Whose key this is."""
         return caller
 
+    def _open_clickhouse(self) -> ClickHouse:
+        if not self.settings.clickhouse:
+            return Embedded(self.settings)
+        from brainloop.projections.remote import Remote
+
+        return Remote(self.settings, self.committer.store.recorder, helps=not self._serving)
+
     def _keep_time(self) -> None:
+        problem = None
         while not self._closing.wait(_TIMER_PAUSE_S):
             try:
                 fire_due(self.committer, self.clock)
+                problem = None
             except BrainLoopError as error:
-                _log.warning("Timers are held up: %s", error)
+                if problem != (problem := error.message):
+                    _log.warning("Timers are held up: %s", error)
 
 
 def perform_apart(
     settings: Settings, name: str, caller: Caller, request: Any, path: dict[str, str]
 ) -> bytes:
     """A heavy operation, in a process that has nothing else to do."""
-    with closing(Service(settings)) as service:
+    with closing(Service(settings, serving=True)) as service:
         return msgspec.json.encode(getattr(service, name)(caller, request, **path))
 
 

@@ -1,4 +1,4 @@
-"""Opens the event store that the settings name."""
+"""Opens what the settings name. The default mode loads no driver that it does not use."""
 
 from brainloop.store.application import EventStore
 from brainloop.store.recorder import Recorder
@@ -9,7 +9,7 @@ from brainloop.store.sqlite import SqliteRecorder
 def open_recorder(settings: Settings) -> Recorder:
     folder = settings.make_folder()
     if settings.store:
-        from brainloop.store.postgres import PostgresRecorder  # the default mode never loads it
+        from brainloop.store.postgres import PostgresRecorder
 
         return PostgresRecorder(settings.store)
     try:

@@ -10,6 +10,8 @@ from typing import Any, ClassVar
 
 from eventsourcing.persistence import ApplicationRecorder
 
+from brainloop.domain.envelope import hash_of
+
 TABLES = (
     # For each intent, a time no later than that of its next timer.
     "CREATE TABLE timers (stream TEXT PRIMARY KEY, due_ns BIGINT)",
@@ -61,6 +63,11 @@ class Recorder(ApplicationRecorder):
 
     def position(self) -> int:
         return self.rows(f"SELECT max({self.POSITION}) FROM stored_events")[0][0] or 0
+
+    def holds(self, position: int, event_hash: str) -> bool:
+        """Whether the event at this position is the one with this hash."""
+        last, events = self.log(position - 1, 1, 1)
+        return last == position and hash_of(events[0]) == event_hash
 
     def rewrite(self, events: Iterable[tuple[int, bytes]]) -> None:
         """Replaces the bytes at these positions. Read them only by `log` and `select_events`."""

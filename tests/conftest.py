@@ -19,8 +19,9 @@ def pytest_runtest_makereport(item, call):
 
 
 @pytest.fixture(autouse=True, scope="session")
-def _no_outside_settings():
+def _no_outside_settings(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
         for name in [name for name in os.environ if name.startswith("BRAINLOOP_")]:
             if not name.startswith("BRAINLOOP_TEST_"):
                 patch.delenv(name)

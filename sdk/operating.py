@@ -1,0 +1,17 @@
+"""The state of the backend itself."""
+
+from brainloop.domain.pipeline import Stage
+from brainloop.domain.requests import Nothing
+from brainloop.sdk.area import Area, AsyncArea, blocking
+from brainloop.sdk.operations import PEOPLE, Operation
+
+PIPELINE = Operation("pipeline", "GET", "/v1/pipeline", Nothing, list[Stage], PEOPLE)
+
+
+class AsyncOperating(AsyncArea):
+    async def pipeline(self) -> list[Stage]:
+        return await self.connection.call(PIPELINE)
+
+
+class Operating(Area):
+    pipeline = blocking(AsyncOperating.pipeline)

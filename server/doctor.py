@@ -1,0 +1,59 @@
+"""What is wrong, if anything. Each part is looked at even when another is down."""
+
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
+from msgspec import Struct
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.harness.host import offers
+from brainloop.sdk.client import Client
+from brainloop.store.settings import Settings
+
+_FULL = 0.85
+
+
+class Check(Struct):
+    name: str
+    ok: bool | None  # None: not there, which is no fault
+    detail: str
+
+
+def examine(client: Callable[[], Client], settings: Settings | None) -> list[Check]:
+    """Without settings, the backend is a server somewhere else."""
+    checks = _attempt("store" if settings else "server", lambda: _pipeline(client(), settings))
+    if settings:
+        checks += _attempt("topic", lambda: _topic(settings)) if settings.kafka else []
+        checks += _attempt("disk", lambda: _disk(settings))
+    return checks + [Check(it.name, it.available or None, it.detail) for it in offers()]
+
+
+def _attempt(name: str, look: Callable[[], Iterator[Check]]) -> list[Check]:
+    try:
+        return list(look())
+    except BrainLoopError as error:
+        return [Check(name, False, error.message)]
+
+
+def _pipeline(client: Client, settings: Settings | None) -> Iterator[Check]:
+    if settings and not settings.clickhouse and not settings.kafka:
+        with suppress(BrainLoopError):  # with no server up, it is behind until someone asks
+            client.intents(limit=1)
+    for stage in client.pipeline():
+        remedy = f" Is `brainloop up --role {stage.name}` running?" if stage.lag_events else ""
+        yield Check(stage.name, stage.ok, f"{stage.kind}. {stage.detail}{remedy * (not stage.ok)}")
+
+
+def _topic(settings: Settings) -> Iterator[Check]:
+    from brainloop.store.kafka import find_topic
+
+    topic = find_topic(settings, create=True)
+    copies = f"{topic.replicas} copies" if topic.replicas > 1 else "one copy"
+    yield Check("topic", True, f"{topic.name}: {topic.partitions} partitions, {copies}.")
+
+
+def _disk(settings: Settings) -> Iterator[Check]:
+    _, used, free = shutil.disk_usage(settings.make_folder())
+    share = used / (used + free)
+    yield Check("disk", share < _FULL, f"{share:.0%} full, {free / 1e9:,.1f} GB free.")

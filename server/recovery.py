@@ -1,0 +1,79 @@
+"""Backups, and stores made from a backup or from Kafka."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import Struct
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.store.backup import events_of, read_backup, write_backup
+from brainloop.store.opening import open_recorder, open_store
+from brainloop.store.recorder import Recorder
+from brainloop.store.restore import check_empty, fill
+from brainloop.store.settings import Settings
+
+KAFKA = "kafka"
+
+
+class BackedUp(Struct):
+    events: int
+    file: str
+    subject_keys: int = 0
+    keys_file: str | None = None
+
+
+class Restored(Struct):
+    events: int
+    foreign: int = 0  # records on the topic that are not events
+    warning: str | None = None
+
+
+def back_up(settings: Settings, file: Path) -> BackedUp:
+    with open_store(settings) as store:
+        return BackedUp(write_backup(file, events_of(store.recorder)), str(file))
+
+
+def restore(settings: Settings, source: str, until: int | None = None) -> Restored:
+    with closing(open_recorder(settings)) as recorder:
+        check_empty(recorder)
+        return _fill_from(source, settings, recorder, settings.folder, until)
+
+
+@contextmanager
+def borrowed(settings: Settings, source: str) -> Iterator[Settings]:
+    """Of a temporary store that holds what Kafka or a backup does. The real one is not needed."""
+    with tempfile.TemporaryDirectory(prefix="brainloop-") as folder:
+        own = replace(
+            Settings(Path(folder)),
+            keyring=str(settings.keyring_folder),
+            archive=str(settings.archive_folder),
+        )
+        with closing(open_recorder(own)) as recorder:
+            _fill_from(source, settings, recorder, own.folder, None)
+            recorder.change("DELETE FROM timers")  # nothing may happen in it
+        yield own
+
+
+def _fill_from(
+    source: str, settings: Settings, recorder: Recorder, scratch: Path, until: int | None
+) -> Restored:
+    if source != KAFKA:
+        if until is not None:
+            raise BrainLoopError("ERR_INVALID", "--until goes with --from kafka.")
+        return Restored(fill(recorder, read_backup(Path(source))))
+    from brainloop.store.topic_copy import TopicCopy
+
+    with (
+        tempfile.TemporaryDirectory(dir=scratch) as folder,
+        closing(TopicCopy(settings, Path(folder, "topic"))) as copy,
+        recorder.exclusive(),
+    ):
+        restored = Restored(fill(recorder, copy.events(until)), copy.foreign)
+        if restored.events == copy.size:
+            copy.cursor().save(recorder)
+        else:
+            restored.warning = "The topic holds later events: set a new BRAINLOOP_TOPIC."
+        return restored
