@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from brainloop.domain.commands import ActionRequest, StatusReport, StepDecision
     from brainloop.domain.errors import BrainLoopError
-    from brainloop.harness.functions import ActionContext, ActionFailed, Harness
+    from brainloop.harness.context import ActionContext, ActionFailed
+    from brainloop.harness.executor import Harness
     from brainloop.sdk.async_client import AsyncClient
     from brainloop.sdk.briefing import Briefing
     from brainloop.sdk.client import Client
+    from brainloop.sdk.model_brain import ModelBrain
+    from brainloop.sdk.reflex_runner import Reflex
     from brainloop.server.local import open, open_async
 
 __all__ = [
@@ -21,6 +24,8 @@ __all__ = [
     "Briefing",
     "Client",
     "Harness",
+    "ModelBrain",
+    "Reflex",
     "StatusReport",
     "StepDecision",
     "open",
@@ -29,14 +34,16 @@ __all__ = [
 
 # Loaded on first use, so that an agent which only speaks HTTP never loads the server's side.
 _HOMES = {
-    "ActionContext": "harness.functions",
-    "ActionFailed": "harness.functions",
+    "ActionContext": "harness.context",
+    "ActionFailed": "harness.context",
     "ActionRequest": "domain.commands",
     "AsyncClient": "sdk.async_client",
     "BrainLoopError": "domain.errors",
     "Briefing": "sdk.briefing",
     "Client": "sdk.client",
-    "Harness": "harness.functions",
+    "Harness": "harness.executor",
+    "ModelBrain": "sdk.model_brain",
+    "Reflex": "sdk.reflex_runner",
     "StatusReport": "domain.commands",
     "StepDecision": "domain.commands",
     "open": "server.local",

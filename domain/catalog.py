@@ -1,9 +1,19 @@
 """Every kind of event, by the stable name that it is stored under."""
 
-from brainloop.domain import alerts, commands, custody, events, project, reflexes, spans, streams
+from brainloop.domain import (
+    alerts,
+    commands,
+    custody,
+    events,
+    project,
+    reflexes,
+    reviews,
+    spans,
+    streams,
+)
 from brainloop.domain.values import Event
 
-_HOMES = (alerts, commands, custody, events, project, reflexes, spans, streams)
+_HOMES = (alerts, commands, custody, events, project, reflexes, reviews, spans, streams)
 
 TYPES: dict[str, type[Event]] = {
     it.type: it

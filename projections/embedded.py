@@ -27,7 +27,9 @@ _PATIENCE_S = 30
 def home_of(settings: Settings) -> Path:
     """Tables made from one store must never answer for another."""
     source = f"{settings.store} {settings.kafka and (settings.kafka, settings.topic)}"
-    suffix = f"-{sha256(source.encode()).hexdigest()[:8]}" if settings.store or settings.kafka else ""
+    suffix = (
+        f"-{sha256(source.encode()).hexdigest()[:8]}" if settings.store or settings.kafka else ""
+    )
     return settings.folder / f"clickhouse{suffix}"
 
 

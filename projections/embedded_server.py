@@ -13,7 +13,6 @@ import tempfile
 import threading
 import time
 import traceback
-from pathlib import Path
 from queue import Empty, LifoQueue
 from typing import Any
 
@@ -28,8 +27,8 @@ from brainloop.projections.embedded import home_of
 from brainloop.projections.freshness import QUERY_SETTINGS, Freshness
 from brainloop.projections.projector import Projector, feed_for
 from brainloop.projections.tables import SETTINGS
-from brainloop.store.outbox import publish_pending, published
 from brainloop.store.opening import open_recorder
+from brainloop.store.outbox import publish_pending, published
 from brainloop.store.settings import Settings, settings_from
 
 _PAUSE_S = 1.0
@@ -82,7 +81,9 @@ class _Engine:
                 self._readers.put(reader)
 
     def _work(self, stalled_s: float) -> None:
-        if self._settings.kafka and (stalled_s > 1 or published(self._recorder) < self._recorder.position()):
+        if self._settings.kafka and (
+            stalled_s > 1 or published(self._recorder) < self._recorder.position()
+        ):
             publish_pending(self._settings)
         self.advance()
 

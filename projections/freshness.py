@@ -82,7 +82,7 @@ class Freshness(Struct):
                 part = "relay" if goal.position < target else "projector"
                 raise BrainLoopError(
                     "ERR_BEHIND",
-                    f"The figures lack {self._standing(progress)[1]:,} events, and the {part} is not "
-                    "moving. `brainloop doctor` says why; --stale answers from what is there.",
+                    f"The figures lack {self._standing(progress)[1]:,} events, and the {part} is "
+                    "not moving. `brainloop doctor` says why; --stale answers from what is there.",
                 )
             self.work(time.monotonic() - moved_at)

@@ -110,7 +110,9 @@ class KafkaFeed:
             else:
                 batch.foreign.append((n, record.offset))
         if records:
-            self._at[n] = batch.places[n] = Place(records[-1].offset + 1, position, _hash(records[-1]))
+            self._at[n] = batch.places[n] = Place(
+                records[-1].offset + 1, position, _hash(records[-1])
+            )
         return size
 
 

@@ -97,8 +97,10 @@ class RemoteProjector:
             raise
 
     def close(self) -> None:
-        for it in filter(None, (self._projector, self._recorder)):
-            it.close()
+        if self._projector:
+            self._projector.close()
+        if self._recorder:
+            self._recorder.close()
         self._projector = self._recorder = None
 
 

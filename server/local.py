@@ -16,7 +16,7 @@ from brainloop.sdk.operations import COMMANDS, Operation
 from brainloop.sdk.running import CHANGE
 from brainloop.server.keys import check_project_name
 from brainloop.server.service import Service
-from brainloop.store.settings import settings_from
+from brainloop.store.settings import Settings, settings_from
 
 
 class Services(TypedDict, total=False):
@@ -71,8 +71,11 @@ def open(
     It needs no key: whoever can open the folder has all of it. What agents do is recorded under
     the agent's name, and what people do under `actor`, by default the system user.
     """
-    caller, service = local_caller(project, actor), Service(settings_from(data, **services), clock)
-    return Client(transport=LocalTransport(service, caller, BLOCKING))
+    return client_on(settings_from(data, **services), local_caller(project, actor), clock)
+
+
+def client_on(settings: Settings, caller: Caller, clock: Clock = time.time_ns) -> Client:
+    return Client(transport=LocalTransport(Service(settings, clock), caller, BLOCKING))
 
 
 def open_async(

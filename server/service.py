@@ -47,7 +47,9 @@ _log = logging.getLogger(__name__)
 
 
 class Service(Pipeline, Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
-    def __init__(self, settings: Settings, clock: Clock = time.time_ns, *, serving: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, clock: Clock = time.time_ns, *, serving: bool = False
+    ) -> None:
         """Unless it is `serving`, it stands in for a relay or projector that does not run."""
         self.settings, self.clock, self._serving = settings, clock, serving
         self.committer = Committer(open_store(settings))

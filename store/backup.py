@@ -1,4 +1,4 @@
-"""The whole log as one file: gzipped JSON Lines of the stored events, then a line that counts them."""
+"""The whole log as one file: the stored events as gzipped JSON Lines, and a line to check them."""
 
 import gzip
 import os

@@ -114,7 +114,11 @@ def records_until(reader: KafkaConsumer, ends: dict[TopicPartition, int]) -> Ite
 def position_of(record: Any) -> int | None:
     """None if the record is not an event as the relay publishes them, or is damaged."""
     number = dict(record.headers).get(POSITION) or b""
-    return int(number) if number.isdigit() and len(number) < 19 and intact(record.value or b"") else None
+    return (
+        int(number)
+        if number.isdigit() and len(number) < 19 and intact(record.value or b"")
+        else None
+    )
 
 
 def _options(settings: Settings) -> dict[str, Any]:

@@ -19,4 +19,4 @@ def open_recorder(settings: Settings) -> Recorder:
 
 
 def open_store(settings: Settings) -> EventStore:
-    return EventStore(open_recorder(settings))
+    return EventStore(open_recorder(settings), settings)

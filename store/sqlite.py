@@ -28,7 +28,9 @@ _PRAGMAS = (
 )
 
 
-def _unpacked(state: bytes) -> bytes:
+def _unpacked(state: object) -> bytes:
+    if not isinstance(state, bytes):  # someone has edited the row, which `verify` must get to say
+        return str(state).encode()
     if state[:4] == zstandard.FRAME_HEADER:
         with suppress(zstandard.ZstdError):  # whoever decodes the event then names it
             return zstandard.decompress(state)

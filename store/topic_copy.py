@@ -11,14 +11,14 @@ import msgspec
 
 from brainloop.domain.envelope import Head, hash_of
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.streams import TurnAdded
+from brainloop.domain.streams import TallySet, TurnAdded
 from brainloop.store import kafka
 from brainloop.store.outbox import Cursor
 from brainloop.store.settings import Settings
 
 _IN_FLIGHT_S = 2
-_FIRST_GAP = """SELECT min(position) FROM log
-                WHERE NOT EXISTS (SELECT 1 FROM log AS next WHERE next.position = log.position + 1)"""
+_FIRST_GAP = """SELECT position FROM log WHERE NOT EXISTS
+    (SELECT 1 FROM log AS next WHERE next.position = log.position + 1) ORDER BY 1 LIMIT 1"""
 _head = msgspec.json.Decoder(Head).decode
 
 
@@ -89,13 +89,14 @@ class TopicCopy:
 
     def _end_of_command(self, position: int) -> int:
         """The last event before the command that `position` belongs to, which may be cut short."""
-        command = None
+        command, last = None, position
         for earlier in range(position, 0, -1):
             head = _head(self._data(earlier))
-            own = (head.project, head.stream, head.command) if head.command else None
-            command = command or own
-            if own not in (None, command):
-                break
-            if own or (command and head.type == TurnAdded.type and position == earlier + 1):
-                position = earlier
-        return position - 1
+            if head.type == TurnAdded.type and earlier == last:  # it comes before its opening
+                last -= 1
+            elif head.type != TallySet.type:
+                own = (head.project, head.stream, head.command)
+                if not head.command or command not in (None, own):
+                    break
+                command, last = own, earlier - 1
+        return last
