@@ -1,63 +1,80 @@
 """Replays intents that are in the event store."""
 
+from functools import lru_cache, partial
+
 from msgspec.structs import asdict
 
-from brainloop.domain.commands import Intent
 from brainloop.domain.envelope import Recorded
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.policy import Policy
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.requests import ReplayRequest
 from brainloop.domain.streams import INTENT, PROJECT
 from brainloop.domain.views import Divergence, ReplayReport
+from brainloop.replay.backtest import use_of_quotas
 from brainloop.replay.chain import Break, verified
+from brainloop.replay.reading import Reader, Watcher, Withheld, governs, no_intent, unwatched, whole
 from brainloop.replay.reproduce import first_divergence
-from brainloop.store.application import EventStore
-from brainloop.store.world import StoredWorld
 
 _DIVERGENCES_LISTED = 100
+_parsed = lru_cache(maxsize=2)(parse_policy)
 
 
-def replay(store: EventStore, project: str, request: ReplayRequest) -> ReplayReport:
-    """`store` must be this call's own: replay keeps it busy."""
-    instead = parse_policy(request.policy.text, request.policy.file) if request.policy else None
-    report = ReplayReport()
+def replay(reader: Reader, request: ReplayRequest, watcher: Watcher = unwatched) -> ReplayReport:
+    text, only = request.policy, request.intent_id
+    instead = parse_policy(text.text, text.file) if text else None
     # Rulings rest on the policies, so their chain is checked first.
-    if isinstance(broken := _history(store, project, PROJECT, "(policies and keys)"), Divergence):
-        report.diverged, report.divergences = 1, [broken]
-        return report
-    for intent_id in [request.intent_id] if request.intent_id else store.intent_ids(project):
-        history = _history(store, project, INTENT + intent_id, intent_id)
-        if not history:
-            raise BrainLoopError("ERR_NOT_FOUND", f"There is no intent {intent_id!r}.")
-        divergence = history if isinstance(history, Divergence) else None
-        if isinstance(history, list):
-            if not (request.intent_id or _governs(instead, history[0])):
-                continue
-            store.catch_up()  # the intent may name a policy that was applied a moment ago
-            world = StoredWorld(lambda name: store.stream(f"{project}/{name}"))
-            divergence = first_divergence(intent_id, history, world, instead)
-            report.events += len(history)
-        report.replayed += 1
-        report.diverged += divergence is not None
-        if divergence and len(report.divergences) < _DIVERGENCES_LISTED:
-            report.divergences.append(divergence)
-    if instead and instead.agents and not report.replayed:
+    if isinstance(broken := _history(reader, PROJECT, "(policies and keys)"), Divergence):
+        return ReplayReport(diverged=1, divergences=[broken])
+    used = use_of_quotas(reader, text, only) if text else {}
+    job = partial(_replay, text.text if text else None, used, only is not None)
+    report = ReplayReport()
+    for part in reader.share(job, [only] if only else None, watcher):
+        for name in ("replayed", "diverged", "events", "erased", "unreadable"):
+            setattr(report, name, getattr(report, name) + getattr(part, name))
+        report.divergences += part.divergences[: _DIVERGENCES_LISTED - len(report.divergences)]
+    if instead and instead.agents and report == ReplayReport():
         message = f"No intent belongs to {', '.join(instead.agents)}, whom that policy governs."
         raise BrainLoopError("ERR_NOT_FOUND", message)
     return report
 
 
-def _history(store: EventStore, project: str, name: str, label: str) -> list[Recorded] | Divergence:
-    stream_id, history = f"{project}/{name}", []
-    for it in verified(stream_id, store.stored(stream_id)):
-        if isinstance(it, Break):
-            message = "The stored bytes are not the ones that were written."
-            return Divergence(intent_id=label, cause="chain", message=message, **asdict(it))
-        history.append(it)
-    return history
+def _replay(
+    text: str | None, used: dict[str, dict[str, float]], named: bool, reader: Reader, ids: list[str]
+) -> ReplayReport:
+    instead, report = _parsed(text) if text else None, ReplayReport()
+    for intent_id in ids:
+        history = _history(reader, INTENT + intent_id, intent_id)
+        if not history:
+            raise no_intent(intent_id)
+        divergence = history if isinstance(history, Divergence) else None
+        if isinstance(history, list):
+            if instead and not (named or governs(instead, history)):
+                continue
+            try:
+                divergence = first_divergence(
+                    intent_id,
+                    whole(intent_id, history),
+                    reader.world(),
+                    instead,
+                    used=used.get(intent_id),
+                    earlier=reader.earlier,
+                )
+            except Withheld as withheld:
+                report.erased += withheld.erased
+                report.unreadable += not withheld.erased
+                continue
+            report.events += len(history)
+        report.replayed += 1
+        if divergence:
+            report.diverged += 1
+            report.divergences.append(divergence)
+    return report
 
 
-def _governs(policy: Policy | None, first: Recorded) -> bool:
-    agent = first.event.agent if isinstance(first.event, Intent) else None
-    return policy is None or not policy.agents or agent in policy.agents
+def _history(reader: Reader, name: str, label: str) -> list[Recorded] | Divergence:
+    stream_id = f"{reader.project}/{name}"
+    history = list(verified(stream_id, reader.store.stored(stream_id)))
+    if history and isinstance(broken := history[-1], Break):
+        message = "The stored bytes are not the ones that were written."
+        return Divergence(intent_id=label, cause="chain", message=message, **asdict(broken))
+    return [it for it in history if not isinstance(it, Break)]

@@ -1,12 +1,15 @@
 """Puts each recorded command through the production `decide`, and compares what comes out."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import zip_longest
 from typing import Any, cast
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
+from brainloop.domain import incidents
 from brainloop.domain.commands import Command
 from brainloop.domain.decide import decide
 from brainloop.domain.envelope import Recorded
@@ -17,12 +20,15 @@ from brainloop.domain.loop import Loop, Results
 from brainloop.domain.policy import Policy
 from brainloop.domain.values import Event, Json
 from brainloop.domain.views import Divergence
+from brainloop.replay.diff import differences
+from brainloop.replay.hindsight import Hindsight
+from brainloop.replay.steps import Case
 
 _WORDING = {"message"}  # may quote a library, whose texts change
 _BOOKKEEPING = _WORDING | {"policy", "trial", "shadow", "seen", "tallies", "draws", "checked"}
 
 
-class _Named(Struct, frozen=True):
+class Named(Struct, frozen=True):
     version: str
     policy: Policy
 
@@ -45,12 +51,25 @@ class _RecordedWorld(Struct):
 
 
 def first_divergence(
-    intent_id: str, history: list[Recorded], world: World, instead: Policy | None = None
+    intent_id: str,
+    history: list[Recorded],
+    world: World,
+    instead: Policy | None = None,
+    *,
+    used: dict[str, float] | None = None,
+    earlier: Callable[[Case], list[Results]] = lambda _: [],
 ) -> Divergence | None:
-    """Under the policy versions that the rulings name, or under `instead`."""
+    """Under the policy versions that the rulings name, or under `instead`.
+
+    `used` is what other intents had taken from quotas that the record does not know, and `earlier`
+    gives the results of the turns before an observed intent.
+    """
+    if instead and (case := Case(history)).story:
+        judged = Hindsight(case, instead, world, partial(earlier, case), used or {})
+        return first_divergence(intent_id, history, world) or _objection(intent_id, case, judged)
     loop: Loop | None = None
     ignored = _BOOKKEEPING if instead else _WORDING
-    own: dict[str, float] = {}  # a what-if's new quota counts this intent's earlier actions
+    own = dict(used or {})
     for caused in _by_command(history):
         first = caused[0].head
         try:
@@ -70,6 +89,17 @@ def first_divergence(
     return None
 
 
+def _objection(intent_id: str, case: Case, judged: Hindsight) -> Divergence | None:
+    """The first call that would have been denied or held."""
+    hits = [it for it in judged.hits if it.effect != "contradict"]
+    if not hits:
+        return None
+    first = min((it for it in hits if it.place == hits[0].place), key=lambda it: it.effect == "ask")
+    version, ruling = first.place.version, "held" if first.effect == "ask" else "rejected"
+    event, message = case.history[version - 1].head.type, f"{first.rule}: {first.message}"
+    return _divergence(intent_id, version, event, ("ruling", "ran", ruling), message)
+
+
 def _by_command(history: list[Recorded]) -> Iterator[list[Recorded]]:
     starts = [n for n, it in enumerate(history) if not (n and isinstance(it.event, LoopEvent))]
     return (history[start:end] for start, end in zip_longest(starts, starts[1:]))
@@ -79,13 +109,13 @@ def _context(
     caused: list[Recorded], now: World, instead: Policy | None, own: dict[str, float]
 ) -> Context:
     seen: dict[str, float] = {}
-    policy, trial, previous_turn = _Named("what-if", instead) if instead else None, None, None
+    policy, trial, previous_turn = Named("what-if", instead) if instead else None, None, None
     for event in (recorded.event for recorded in caused):
         if isinstance(event, Ruling | Settlement):
             seen = event.seen | seen
         if isinstance(event, Ruling) and instead is None:
-            policy = _Named(event.policy, now.policy(event.policy)) if event.policy else None
-            trial = _Named(event.trial, now.policy(event.trial)) if event.trial else None
+            policy = Named(event.policy, now.policy(event.policy)) if event.policy else None
+            trial = Named(event.trial, now.policy(event.trial)) if event.trial else None
         elif isinstance(event, TurnLinked):
             previous_turn = event
     return Context(
@@ -99,20 +129,14 @@ Difference = tuple[str, Json, Json]  # a field, its recorded value and its recom
 def _difference(
     recorded: Recorded | None, entry: Entry | None, ignored: set[str]
 ) -> Difference | None:
-    if (
-        recorded is None
-        and entry
-        and isinstance(entry.event, Ruling)
-        and entry.loop.intent.observed
-    ):
-        return "ruling", "ran", entry.event.ruling
     if recorded is None or entry is None or recorded.event.type != entry.event.type:
         return "event", recorded and recorded.event.type, entry and entry.event.type
     if recorded.event != entry.event:
         then, now = _fields(recorded.event), _fields(entry.event)
         for field in then:
             if field not in ignored and then[field] != now[field]:
-                return _narrowed(field, then[field], now[field])
+                whole = incidents.Difference(field, then[field], now[field])
+                return astuple(next(differences(field, then[field], now[field]), whole))
     if recorded.head.state != entry.loop.state:
         return "state", recorded.head.state, entry.loop.state
     return None
@@ -122,16 +146,6 @@ def _fields(event: Event) -> dict[str, Any]:
     return cast(
         dict[str, Any], msgspec.json.decode(msgspec.json.encode(msgspec.structs.asdict(event)))
     )
-
-
-def _narrowed(path: str, then: Json, now: Json) -> Difference:
-    if isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
-        then, now = dict(enumerate(then)), dict(enumerate(now))
-    if isinstance(then, dict) and isinstance(now, dict):
-        for key in then | now:
-            if then.get(key) != now.get(key):
-                return _narrowed(f"{path}.{key}", then.get(key), now.get(key))
-    return path, then, now
 
 
 def _why(*sides: Recorded | Entry | None) -> str | None:

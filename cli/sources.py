@@ -1,0 +1,36 @@
+"""`--from`: events that are somewhere else than in the store."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import click
+
+from brainloop.cli.base import Terminal
+
+
+def is_bundle(source: str) -> bool:
+    with suppress(OSError), Path(source).open("rb") as file:
+        return b'"brainloop.bundle/' in file.read(200)
+    return False
+
+
+def read_from(terminal: Terminal, source: str | None) -> str | None:
+    """Points the terminal's client at a temporary copy. Returns the id of a bundle's intent."""
+    if source is None:
+        return None
+    keep = click.get_current_context().with_resource
+    if is_bundle(source):
+        from brainloop.server.bundles import open_bundle
+
+        terminal.client, intent_id = keep(open_bundle(source))
+        return intent_id
+    from brainloop.harness.pace import BLOCKING
+    from brainloop.sdk.client import Client
+    from brainloop.server.local import LocalTransport, local_caller
+    from brainloop.server.recovery import borrowed
+    from brainloop.server.service import Service
+
+    service = Service(keep(borrowed(terminal.settings, source)))
+    caller = local_caller(terminal.project, terminal.actor)
+    terminal.client = keep(Client(transport=LocalTransport(service, caller, BLOCKING)))
+    return None

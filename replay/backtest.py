@@ -1,0 +1,150 @@
+"""A draft policy against all history, governed and observed."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager
+from functools import lru_cache, partial
+
+from brainloop.domain.events import Ruling
+from brainloop.domain.incidents import Backtest, Effect, Example, RuleFigures, Tally
+from brainloop.domain.policy import Policy
+from brainloop.domain.policy_file import parse_policy
+from brainloop.domain.requests import PolicyText
+from brainloop.replay.hindsight import Hindsight, enforcing
+from brainloop.replay.ledger import Found, Ledger
+from brainloop.replay.reading import Reader, Watcher, Withheld, governs, unwatched
+from brainloop.replay.steps import Case
+
+
+def backtest(
+    reader: Reader, text: PolicyText, picked: Collection[str] | None, watcher: Watcher = unwatched
+) -> Backtest:
+    """Of the `picked` intents, or of all. The others still use up quotas."""
+    draft = parse_policy(text.text, text.file)
+    with _ledger(reader, text, picked, watcher) as ledger:
+        ledger.settle()
+        figures = ledger.rules()
+        _illustrate(reader, _enforcing(text.text), ledger, figures)
+        fired = {it.id for it in figures if it.effect != "allow"}
+        return Backtest(
+            policy=draft.name,
+            intents=ledger.intents.intents,
+            right=ledger.intents.right,
+            wrong=ledger.intents.wrong,
+            steps=ledger.steps,
+            erased=ledger.erased,
+            unreadable=ledger.unreadable,
+            **ledger.totals(),
+            rules=[it for it in figures if it.effect not in ("allow", "unevaluable")]
+            + [it for it in _declared(draft) if it.id not in fired],
+            never_fired=[it.id for it in _declared(draft) if it.id not in fired],
+            unevaluable=[it for it in figures if it.effect == "unevaluable"],
+            loosened=[it for it in figures if it.effect == "allow"],
+        )
+
+
+def use_of_quotas(
+    reader: Reader, text: PolicyText, intent_id: str | None
+) -> dict[str, dict[str, float]]:
+    """What other intents had used of a draft's quotas, where the record may not have seen it."""
+    quotas = set(parse_policy(text.text, text.file).quotas)
+    if intent_id and quotas:
+        events = [it.event for it in reader.history(intent_id)]
+        named = {it.policy for it in events if isinstance(it, Ruling) and it.policy}
+        known = [set(reader.world().policy(version).quotas) for version in named]
+        quotas -= set.intersection(*known) if known else set()
+    if not quotas:
+        return {}
+    with _ledger(reader, text, {intent_id} if intent_id else None) as ledger:
+        return ledger.used_by_others(intent_id)
+
+
+@contextmanager
+def _ledger(
+    reader: Reader, text: PolicyText, picked: Collection[str] | None, watcher: Watcher = unwatched
+) -> Iterator[Ledger]:
+    draft = parse_policy(text.text, text.file)
+    passes = [(picked, True)]
+    if picked is not None and draft.quotas:
+        passes.append(([it for it in reader.intent_ids() if it not in picked], False))
+    with closing(Ledger(draft)) as ledger:
+        for ids, counted in passes:
+            for found in reader.share(partial(_review, text.text, counted), ids, watcher):
+                ledger.add(found)
+        yield ledger
+
+
+@lru_cache(maxsize=2)
+def _enforcing(text: str) -> Policy:
+    return enforcing(parse_policy(text))
+
+
+def _hindsight(reader: Reader, case: Case, draft: Policy) -> Hindsight:
+    return Hindsight(case, draft, reader.world(), partial(reader.earlier, case))
+
+
+def _review(text: str, counted: bool, reader: Reader, ids: list[str]) -> Found:
+    draft, found = _enforcing(text), Found(Tally())
+    for intent_id in ids:
+        try:
+            history = reader.history(intent_id)
+            if not governs(draft, history):
+                continue
+            case = reader.case(intent_id, history)
+            if case.story and case.story.governed_by:  # the gate's intent stands for this run
+                continue
+            _note(found, case, _hindsight(reader, case, draft), counted)
+        except Withheld as withheld:
+            found.erased += counted and withheld.erased
+            found.unreadable += counted and not withheld.erased
+    return found
+
+
+def _note(found: Found, case: Case, judged: Hindsight, counted: bool) -> None:
+    whose, opened_ns = (case.intent.id, case.verdict), case.history[0].head.at_ns
+    for key, at_ns, amount, place in judged.draws:
+        where = place[:3] if place and counted else (None, None, None)
+        found.draws.append((key, at_ns, opened_ns, amount, *whose, *where))
+    if not counted:
+        return
+    found.intents.intents += 1
+    found.intents.right += case.verdict == "right"
+    found.intents.wrong += case.verdict == "wrong"
+    found.steps += judged.steps
+    hits = Counter((*it.place[:3], it.effect, it.rule, it.clause) for it in judged.hits)
+    found.hits += [(*whose, *hit, times) for hit, times in hits.items()]
+
+
+def _illustrate(reader: Reader, draft: Policy, ledger: Ledger, figures: list[RuleFigures]) -> None:
+    """The ledger holds no content, so the few intents that serve as examples are read again."""
+
+    @lru_cache(maxsize=1)
+    def again(intent_id: str) -> Hindsight:
+        return _hindsight(reader, reader.case(intent_id), draft)
+
+    by_rule = {(it.id, it.effect): it for it in figures}
+    for intent_id, verdict, version, step, rule, effect, note in ledger.examples():
+        judged = again(intent_id)
+        places = [it.place for it in judged.hits] + [it.place for it in judged.draws]
+        hits = (
+            it for it in judged.hits if (it.place.step, it.rule, it.effect) == (step, rule, effect)
+        )
+        example = Example(
+            intent_id=intent_id,
+            version=version,
+            verdict=verdict,
+            actions=next(it.actions for it in places if it and it.step == step),
+            message=note or next(hits).message,
+        )
+        by_rule[rule, effect].examples.append(example)
+
+
+def _declared(draft: Policy) -> Iterator[RuleFigures]:
+    for rule in draft.rules:
+        effect: Effect = "ask" if rule.deny is None else "deny"
+        yield RuleFigures(id=rule.id, effect=effect, clause=rule.clause, shadow=rule.shadow)
+    for quota in draft.quotas:
+        yield RuleFigures(id=quota.id, effect="deny", clause=quota.clause, shadow=quota.shadow)
+    for test in draft.tests:
+        if test.id:
+            yield RuleFigures(id=test.id, effect="deny", clause=test.clause)

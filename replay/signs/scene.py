@@ -1,0 +1,73 @@
+"""What the rules look at, and what they find."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from msgspec import Struct
+
+from brainloop.domain.incidents import Attempt, Blame, Evidence, Pattern, Step
+from brainloop.domain.policy import Policy
+from brainloop.replay.fields import shown, words
+from brainloop.replay.steps import Case
+
+_READING = words(
+    "get list search find look lookup read fetch query check describe show view inspect count "
+    "calculate think measure probe status"
+)
+
+
+class Sign(Struct, kw_only=True):
+    """A `direct` sign shows the fault itself. Any other only fits it, and ranks lower."""
+
+    step: Step
+    blame: Blame
+    pattern: Pattern | None = None
+    direct: bool = True
+    action: str | None = None
+    cause: str
+    summary: str
+    evidence: list[Evidence]
+    fix: str
+
+
+class Scene:
+    def __init__(self, case: Case, policy: Policy) -> None:
+        self.case, self.steps, self.policy = case, case.steps, policy
+        judged = [it.verdict for _, it in case.verdicts.values()]
+        self.wrong = "wrong" in judged
+        self.went_badly = self.wrong or (case.state == "failed" and case.verdict != "right")
+
+    @cached_property
+    def attempts(self) -> list[tuple[Step, Attempt]]:
+        return [(step, attempt) for step in self.steps for attempt in step.attempts]
+
+    @cached_property
+    def final(self) -> list[tuple[Step, Attempt]]:
+        """Of each action, the last attempt that tells how it went."""
+        told = (it for it in self.attempts if it[1].outcome not in ("progressed", "abandoned"))
+        return list({attempt.action_id: (step, attempt) for step, attempt in told}.values())
+
+    def effects(self) -> Iterator[tuple[Step, Attempt]]:
+        """Actions that change something, and were reported to have done so."""
+        for step, attempt in self.final:
+            if attempt.outcome in ("succeeded", "false_success") and not self.reads(attempt.action):
+                yield step, attempt
+
+    def reads(self, action: str) -> bool:
+        """As the policy declares it, or else by its name."""
+        declared = self.policy.actions.get(action)
+        return declared.effect == "read" if declared else bool(words(action) & _READING)
+
+
+def asked(step: Step, attempt: Attempt, what: object = None) -> Evidence:
+    return Evidence(
+        step.version, f"{attempt.action} is asked for, with {what or shown(attempt.params)}."
+    )
+
+
+def told(attempt: Attempt, what: object = None) -> Evidence:
+    said = what or attempt.message or (attempt.output is not None and shown(attempt.output))
+    status = " ".join(dict.fromkeys(filter(None, [attempt.status or "nothing", attempt.code])))
+    return Evidence(
+        attempt.version, f"{attempt.action} reports {status}" + (f": {said}" if said else "")
+    )
