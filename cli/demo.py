@@ -25,6 +25,7 @@ def demo(terminal: Terminal, no_serve: bool, host: str, port: int, no_dashboard:
         if no_serve:
             terminal.show(summary, id)
         else:
+            tour.stand_by(premises)
             serve_all(terminal, host, port, not no_dashboard, summary)
 
 

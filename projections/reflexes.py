@@ -97,7 +97,7 @@ def _picked(query: ReflexFilter) -> str:
 
 
 def _rows(clickhouse: ClickHouse, project: str, query: ReflexFilter, sql: str) -> list[Object]:
-    given = msgspec.structs.asdict(query) | {"project": project}
+    given: Object = msgspec.structs.asdict(query) | {"project": project}
     given |= {name: to_ns(given[name]) for name in ("since", "until") if given[name]}
     parameters = {name: value for name, value in given.items() if f"{{{name}:" in sql}
     return clickhouse.query([sql], parameters, fresh=query.fresh).tables[0]

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from functools import partial
 
-from brainloop import ActionContext, ActionFailed, Briefing, Harness, StepDecision
+from brainloop import ActionContext, ActionFailed, Briefing, Harness
 from brainloop.demo.premises import Premises
 from brainloop.domain.views import IntentView
+from brainloop.sdk.briefing import Thought
 
 PANEL_MM, WIDEST_PX = 100, 2000
 
@@ -29,7 +30,9 @@ def grade_for(scratch_mm: float) -> str:
     return "severe" if scratch_mm > 5 else "minor" if scratch_mm > 1 else "pass"
 
 
-def brain(panel: str, briefing: Briefing) -> StepDecision:
+def brain(panel: str, briefing: Briefing) -> Thought:
+    if briefing.tactic:
+        return briefing.choose("downscale", reason="Cropping could cut the scratch off.")
     results = briefing.results
     if not (results["photograph"] or results["photograph_spare"]):
         return briefing.act("photograph", {"panel": panel}, reason="Take its picture.")
@@ -65,7 +68,17 @@ def run(premises: Premises) -> list[IntentView]:
     @harness.action
     def measure(context: ActionContext, panel: str) -> dict[str, float]:
         row = (line / f"{panel}.raw").read_bytes()
-        return {"scratch_mm": round(row.count(0) / len(row) * PANEL_MM, 1)}
+        px_a_mm = len(row) / PANEL_MM
+        if len(row) > WIDEST_PX:
+            question = f"The picture is {len(row)} px wide, and {WIDEST_PX} can be measured."
+            match context.ask(question, ["downscale", "crop", "reject"], default="reject"):
+                case "downscale":
+                    row, px_a_mm = row[::2], px_a_mm / 2
+                case "crop":
+                    row = row[:WIDEST_PX]
+                case _:
+                    raise ActionFailed(question, code="ERR_IMAGE_TOO_LARGE", retryable=False)
+        return {"scratch_mm": round(row.count(0) / px_a_mm, 1)}
 
     @harness.action
     def grade(panel: str, grade: str) -> dict[str, str]:

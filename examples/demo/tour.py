@@ -1,8 +1,9 @@
 """All of the demo, in order. Running it again resumes what is open, and repeats nothing."""
 
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import datetime
+from threading import Thread
 
 from brainloop.demo import (
     backups,
@@ -33,6 +34,16 @@ def run_all(premises: Premises, settings: Settings) -> Object:
     spindle.run(premises)
     states = Counter(intent.state for intent in intents)
     return {"intents": len(intents), "states": states, "simulated": simulated}
+
+
+def stand_by(premises: Premises) -> None:
+    """The agent of the waiting case stays at its desk, and carries on when you approve."""
+
+    def work() -> None:
+        with suppress(BrainLoopError):  # the client is closed when the server stops
+            casework.work(premises, 2, wait=True)
+
+    Thread(target=work, name="demo-casework", daemon=True).start()
 
 
 def _keep_off_real_agents(client: Client) -> None:
