@@ -30,6 +30,7 @@ from brainloop.sdk.figures import AsyncFigures
 from brainloop.sdk.files import read_policy
 from brainloop.sdk.incidents import AsyncIncidents
 from brainloop.sdk.observing import AsyncObserving
+from brainloop.sdk.operating import AsyncOperating
 from brainloop.sdk.reflexes import AsyncReflexes
 from brainloop.sdk.runner import Environment, Runner
 from brainloop.sdk.running import AsyncRunning
@@ -46,6 +47,7 @@ def address(url: str | None, key: str | None) -> tuple[str, str]:
 
 class AsyncClient(
     AsyncRunning,
+    AsyncOperating,
     AsyncIncidents,
     AsyncEvidence,
     AsyncFigures,

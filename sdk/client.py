@@ -8,13 +8,14 @@ from brainloop.sdk.evidence import Evidence
 from brainloop.sdk.figures import Figures
 from brainloop.sdk.incidents import Incidents
 from brainloop.sdk.observing import Observing
+from brainloop.sdk.operating import Operating
 from brainloop.sdk.reflexes import Reflexes
 from brainloop.sdk.running import Running
 from brainloop.sdk.slas import Slas
 from brainloop.sdk.transport import BlockingHttp, Transport
 
 
-class Client(Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
+class Client(Running, Operating, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
     """Safe to share between threads. Every failure is a `BrainLoopError` with a `code`."""
 
     core: AsyncClient
