@@ -44,10 +44,10 @@ def import_(
     dry_run: bool,
     **options: Any,
 ) -> int:
-    """Record message logs and benchmark results as observed intents.
+    """Record message logs, traces and benchmark results as observed intents.
 
-    PATHS are files or folders of OpenAI or Anthropic messages, or of τ-bench or τ²-bench results,
-    as JSON or JSON Lines, gzipped or not. Importing a file again adds nothing.
+    PATHS are files or folders of OpenAI or Anthropic messages, OTLP traces, or τ-bench or τ²-bench
+    results, as JSON, JSON Lines or protobuf, gzipped or not. Importing a file again adds nothing.
     """
     from brainloop.cli import render, render_import
     from brainloop.domain.values import zone_named

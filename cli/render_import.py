@@ -38,5 +38,8 @@ def imported(report: "ImportReport") -> None:
     rest += [f"{report.rejected:,} could not be used"] * bool(report.rejected)
     say("; ".join([f"{verb} {report.imported:,} runs", *rest]) + ".")
     if report.imported:
-        held = "Actions: {actions:,}. Runs with a verdict: {verdicts:,}; with a time: {times:,}."
+        held = "Actions: {actions:,}. Verdicts: {verdicts:,}."
+        held += " Runs without a time, and so without a latency: {untimed:,}." * bool(
+            found["untimed"]
+        )
         say(held.format_map(found), "dim")

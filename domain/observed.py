@@ -18,18 +18,6 @@ LABELS = ("agent", "conversation", "goal", "subject")
 TAG = "tag."
 
 
-def observed(loop: Loop, span: Span) -> dict[str, Any]:
-    changes: dict[str, Any] = {"cost_usd": loop.cost_usd + (span.cost_usd or 0)}
-    if span.hand_off:
-        changes["ending"] = "handed_off"
-    elif span.kind == "run" and loop.ending != "handed_off":
-        changes["ending"] = "failed" if span.failed else "completed"
-    if span.kind == "tool":
-        changes |= _after_call(loop, span)
-        changes["action_ids"] = loop.action_ids.insert(span.id)
-    return changes
-
-
 def with_spans(loop: Loop, event: Spans) -> Changes:
     before = loop.trace
     trace = before.extended(event.spans, event.labels)
@@ -96,7 +84,7 @@ class Story(Struct, frozen=True):
 
     @property
     def start_ns(self) -> int | None:
-        requested_ns = self.intent.requested_at and to_ns(self.intent.requested_at)
+        requested_ns = to_ns(self.intent.requested_at) if self.intent.requested_at else None
         return min(filter(None, [requested_ns, *(it.start_ns for it in self.spans)]), default=None)
 
 

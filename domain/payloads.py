@@ -3,9 +3,13 @@
 import json
 import math
 import re
+from collections.abc import Callable
+from functools import lru_cache
 from hashlib import sha256
+from itertools import product
 
 import msgspec
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 from brainloop.domain import limits
 from brainloop.domain.errors import BrainLoopError
@@ -14,11 +18,16 @@ from brainloop.domain.values import Json
 MASK = "[masked credential]"
 _OWN_LEVELS = 3  # how deep a command itself holds a user's value
 
+_KEYS = ("api", "secret", "private", "access")
+_TOKENS = ("access", "refresh", "auth", "api", "bearer", "session", "id", "bot")
+_WORDS = ("password", "passwd", "passphrase", "secret")
+_HEADERS = ("authorization", "cookie")
 _SECRET_NAME = (
-    r"(?:password|passwd|passphrase|secret|(?:api|secret|private|access)[_-]?key"
-    r"|(?:access|refresh|auth|api|bearer|session|(?<![a-z])id|bot)[_-]?token)"
+    rf"(?:{'|'.join(_WORDS)}|(?:{'|'.join(_KEYS)})[_-]?key|(?:{'|'.join(_TOKENS)})[_-]?token)"
+).replace("|id|", "|(?<![a-z])id|")
+_SECRET_KEY = re.compile(
+    rf"(?:{_SECRET_NAME}|(?:^|\.)(?:proxy[_-]|set[_-])?(?:{'|'.join(_HEADERS)}))$", re.I
 )
-_SECRET_KEY = re.compile(rf"(?:{_SECRET_NAME}|^(?:proxy-|set-)?(?:authorization|cookie))$", re.I)
 _TOKEN = re.compile(
     r"""(?x)
       \b(?: sk-(?=[\w-]{0,60}?[A-Za-z0-9]{16})[A-Za-z0-9_-]{20,}
@@ -37,15 +46,31 @@ _IN_URL = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,500}(?=@)")
 _ASSIGNED = re.compile(
     rf"""({_SECRET_NAME}=["']?)[^\s&"';,]+|({_SECRET_NAME}\\?["']\s*:\s*\\?["'])[^"'\\]+""", re.I
 )
-# Lower-case pieces, of which everything above holds at least one.
-_SIGNS = (
-    *("passw", "passp", "secret", "key", "token", "authoriz", "cookie", "bearer ", "://", "sk-"),
-    *("k_live_", "k_test_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_", "glpat-"),
-    *("xox", "akia", "asia", "aiza", "hf_", "bl_", "eyj"),
-    *(":\\/", "\\u00"),  # JSON escapes that could hide one of the others
+# Lower-case pieces, of which every match above holds one. Finding them takes 1 µs a kilobyte,
+# where the patterns themselves take 400.
+_TOKEN_SIGNS = (
+    *("bearer ", "sk-", "k_live_", "k_test_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xox"),
+    *("github_pat_", "glpat-", "akia", "asia", "aiza", "hf_", "bl_", "eyj", "-----begin"),
 )
+_NAMES = (
+    *_WORDS,
+    *_HEADERS,
+    *map("".join, product(_KEYS, ("", "_", "-"), ["key"])),
+    *map("".join, product(_TOKENS, ("", "_", "-"), ["token"])),
+)
+_NAME_SIGNS = tuple(map("".join, product(_NAMES, "=\"'\\")))
+_ESCAPES = (":\\/", "\\u00")  # in JSON, they could hide one of the others
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def _finder(*signs: str) -> Callable[[bytes], object]:
+    pieces = [sign.encode() for sign in signs]
+    return BytesAhoCorasick(pieces, MatchKind.LeftmostFirst).find_matches_as_indexes
+
+
+_any_signs = _finder(*_TOKEN_SIGNS, *_NAME_SIGNS, "://", *_ESCAPES)
+_token_signs, _name_signs = _finder(*_TOKEN_SIGNS), _finder(*_NAME_SIGNS)
 
 
 def parse(data: bytes | str) -> Json:
@@ -86,7 +111,20 @@ def encode(value: object) -> bytes:
 def masked(data: bytes) -> bytes:
     """Well-formed JSON with its credentials masked. Refuses what nests too deep."""
     _check_depth(data, limits.NESTING + _OWN_LEVELS)
-    return _encode(_mask(parse(data))) if _shows_a_sign(data) else data
+    return _encode(_mask(parse(data))) if _any_signs(data.lower()) else data
+
+
+def masked_value(value: Json, encoded: bytes) -> Json:
+    """The same for a value that is at hand, and whose depth is known to be within the limit."""
+    return _mask(value) if _any_signs(encoded.lower()) else value
+
+
+def is_shallow(data: bytes, margin: int = 0) -> bool:
+    try:
+        _check_depth(data, limits.NESTING - margin)
+    except BrainLoopError:
+        return False
+    return True
 
 
 def holds_mask(value: Json) -> bool:
@@ -97,25 +135,26 @@ def holds_token(text: str) -> bool:
     return bool(_TOKEN.search(text) or _IN_URL.search(text))
 
 
-def cut_if_large(value: Json) -> Json:
+def cut_if_large(value: Json, most: int = limits.OUTPUT_BYTES) -> Json:
     data = encode(value)
-    if len(data) <= limits.OUTPUT_BYTES:
+    if len(data) <= most:
         _check_depth(data, limits.NESTING)
         return value
-    start = data[: limits.OUTPUT_BYTES // 8].decode(errors="ignore")
+    start = data[: most // 8].decode(errors="ignore")
     return {"cut": True, "bytes": len(data), "sha256": sha256(data).hexdigest(), "start": start}
 
 
-def _shows_a_sign(data: bytes) -> bool:
-    return any(map(data.lower().decode("latin-1").__contains__, _SIGNS))
+@lru_cache(4096)
+def _is_secret(key: str) -> bool:
+    return _SECRET_KEY.search(key) is not None
 
 
 def _mask(value: Json, *, secret: bool = False) -> Json:
     if isinstance(value, str):
-        return MASK if secret and value else _mask_text(value)
+        return MASK if secret and value else masked_text(value)
     if isinstance(value, dict):
         return {
-            _mask_text(key): _mask(item, secret=_SECRET_KEY.search(key[-40:]) is not None)
+            masked_text(key): _mask(item, secret=_is_secret(key[-40:]))
             for key, item in value.items()
         }
     if isinstance(value, list):
@@ -123,11 +162,13 @@ def _mask(value: Json, *, secret: bool = False) -> Json:
     return MASK if secret and type(value) in (int, float) else value
 
 
-def _mask_text(text: str) -> str:
-    if len(text) < 8 or not _shows_a_sign(text.encode()):
+def masked_text(text: str) -> str:
+    if len(text) < 8 or not _any_signs(lower := text.encode().lower()):
         return text
-    text = _IN_URL.sub(rf"\1{MASK}", _TOKEN.sub(MASK, text))
-    return _ASSIGNED.sub(_mask_assigned, text)
+    if _token_signs(lower):
+        text = _TOKEN.sub(MASK, text)
+    text = _IN_URL.sub(rf"\1{MASK}", text)
+    return _ASSIGNED.sub(_mask_assigned, text) if _name_signs(lower) else text
 
 
 def _mask_assigned(match: re.Match[str]) -> str:

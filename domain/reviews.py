@@ -78,14 +78,15 @@ def evaluation_id(name: str, time_ns: int, verdict: str) -> str:
     return f"{_EVALUATION}:{digest(name)[:12]}:{time_ns:020}:{verdict}"
 
 
-def verdict_for(loop: Loop, review: Review, verdict: Verdict) -> Verdict | None:
+def verdict_for(loop: Loop, review: Review) -> Verdict | None:
     """What to record, unless the intent has it. The ids of its commands tell what it has heard."""
+    verdict = review.verdict
+    if verdict is None or review.how == "once":
+        return verdict
     if review.how == "standing":
         return _standing(loop, verdict)
-    if review.how == "evaluation":
-        span = loop.trace.spans.get(review.span or "")
-        return _evaluated(loop, verdict, span.id if span and span.kind == "tool" else None)
-    return None if verdict.id in loop.commands else verdict
+    span = loop.trace.spans.get(review.span or "")
+    return _evaluated(loop, verdict, span.id if span and span.kind == "tool" else None)
 
 
 def _standing(loop: Loop, verdict: Verdict) -> Verdict | None:

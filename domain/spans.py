@@ -26,9 +26,7 @@ Claim = tuple[int, int, int, str, str]
 Claims = dict[str, Claim]  # for agent, conversation, goal, subject, governed_by and tag.NAME
 
 
-class SpanFacts(Event, frozen=True, kw_only=False):
-    type = "span.facts"
-
+class SpanFacts(Value, frozen=True, kw_only=False):
     id: Id
     kind: Kind
     name: Name | None = None
@@ -48,6 +46,9 @@ class SpanFacts(Event, frozen=True, kw_only=False):
     output_tokens: Count | None = None
     cost_usd: Amount | None = None
 
+    def __post_init__(self) -> None:
+        check_order(self.start_ns, self.end_ns)
+
     @property
     def spends(self) -> bool:
         return bool(self.input_tokens or self.output_tokens or self.cost_usd)
@@ -63,16 +64,10 @@ class SpanContent(Value, frozen=True, kw_only=False):
 class Span(SpanFacts, frozen=True, kw_only=False):
     """A piece of an observed intent: the whole run, a model's turn, a tool call, a message."""
 
-    type = "span.observed"
-    content = ("text", "params", "output", "attributes")
-
     text: str | None = None
     params: Json = None
     output: Json = None
     attributes: Object = {}
-
-    def __post_init__(self) -> None:
-        check_order(self.start_ns, self.end_ns)
 
 
 _FACTS = len(SpanFacts.__struct_fields__)

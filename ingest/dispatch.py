@@ -1,6 +1,7 @@
 """Takes one command to its Loop, and stages what follows. Runs inside the write lock."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 from msgspec import Struct
@@ -10,7 +11,6 @@ from brainloop.domain.commands import (
     Claim,
     Command,
     Intent,
-    Run,
     StatusReport,
     StepDecision,
     TacticalAnswer,
@@ -19,6 +19,7 @@ from brainloop.domain.commands import (
     Traced,
     Verdict,
 )
+from brainloop.domain.custody import erased
 from brainloop.domain.decide import decide
 from brainloop.domain.describe import answer_to, view_of
 from brainloop.domain.envelope import Recorded
@@ -28,9 +29,11 @@ from brainloop.domain.hearing import Context
 from brainloop.domain.loop import Loop, Stamp
 from brainloop.domain.project import Project, ProjectEvent
 from brainloop.domain.requests import ViewQuery
+from brainloop.domain.reviews import Review, verdict_for
 from brainloop.domain.streams import CONVERSATION, INTENT, PROJECT, TALLY, TallySet, TurnAdded
 from brainloop.domain.values import to_ns
 from brainloop.domain.views import Answer, Caller, IntentView
+from brainloop.ingest.kept import Kept, Tag
 from brainloop.store.draft import Draft
 from brainloop.store.streams import Stream
 from brainloop.store.world import StoredWorld
@@ -38,6 +41,7 @@ from brainloop.store.world import StoredWorld
 Clock = Callable[[], int]
 
 TIMER = "(timer)"
+KEPT = "KEPT"
 _OF_AN_AGENT = (Intent, StepDecision, Claim, StatusReport, TacticalRequest, TacticalAnswer, Traced)
 _MOST_EVENTS_A_COMMAND = 16
 
@@ -54,13 +58,16 @@ class Dispatcher:
         self._draft, self._caller, self._clock = draft, caller, clock
         self._stream = partial(draft.stream, caller.project)
         self.world = StoredWorld(self._stream)
+        self._kept = Kept(draft, caller.project)
 
     def open(self, intent: Intent) -> Handled:
         intent = self._with_agent(intent)
         stream = self._stream(INTENT + intent.id)
         if stream.state:
             return self._repeat(stream, intent, 1)
-        return self._decide(stream, intent, intent)
+        handled = self._decide(stream, intent, intent)
+        self._take_kept(intent.id)
+        return handled
 
     def send(self, intent_id: str, command: Command) -> Handled:
         if not command.id:
@@ -69,33 +76,30 @@ class Dispatcher:
         loop: Loop = stream.state
         if version := loop.commands.get(command.id):
             return self._repeat(stream, command, version)
+        if isinstance(command, Traced):
+            self._kept.link(command.trace_id, intent_id, self._stamp())
         return self._decide(self.fire_timers(stream), loop.intent, command)
 
-    def observe(self, run: Run) -> Handled:
-        """A run that is there already keeps its labels, and gains only what is new in it."""
-        intent = self._with_agent(replace(run.intent, observed=True))
-        if run.verdict and self._caller.role == "agent":
-            raise BrainLoopError("ERR_FORBIDDEN", "An agent's key cannot give a verdict.")
-        stream = self._stream(INTENT + intent.id)
-        known: Loop | None = stream.state
-        if known and not (known.intent.observed and known.intent.goal == intent.goal):
-            raise BrainLoopError("ERR_ID_REUSED", f"Id {intent.id!r} belongs to another intent.")
-        stream = self.intent(intent.id) if known else self._stage(stream, intent, intent)
-        history = self._draft.history(stream, 0, stream.version) if known else []
-        recorded = {it.head.command: it.event for it in history[1:]}
-        commands: list[Command] = [*run.spans, run.verdict] if run.verdict else [*run.spans]
-        for command in commands:
-            if command.id in recorded:
-                _check_same(intent.id, recorded[command.id], command)
-            else:
-                recorded[command.id] = command
-                stream = self._stage(stream, intent, command)
-        answer = Answer(id=intent.id, state=stream.state.state, version=stream.version)
-        return Handled(answer, duplicate=stream.version == len(history))
+    def review(self, intent_id: str, review: Review) -> Handled:
+        """Gives a verdict, or keeps it until what it is about has arrived."""
+        loop: Loop | None = self._stream(INTENT + intent_id).state
+        if loop is None or _awaits_span(loop, review):
+            return self.keep(intent_id, review)
+        if loop.trace.governed_by:
+            return self.review(loop.trace.governed_by, review)
+        if verdict := verdict_for(loop, review):
+            return self.send(intent_id, verdict)
+        return Handled(Answer(id=intent_id, state=loop.state, version=loop.version), duplicate=True)
+
+    def keep(self, whose: str | Tag, review: Review) -> Handled:
+        is_new = self._kept.keep(review, whose, self._stamp())
+        intent_id = whose if isinstance(whose, str) else ""
+        message = "There is no such intent yet. The verdict is kept, and counts once it arrives."
+        answer = Answer(id=intent_id, state=None, version=0, code=KEPT, message=message)
+        return Handled(answer, duplicate=not is_new)
 
     def turns(self, conversation: str) -> list[str]:
-        turns: tuple[TurnAdded, ...] = self._stream(CONVERSATION + conversation).state or ()
-        visible = [turn for turn in turns if self._may_see(turn.agent)]
+        visible = [turn for turn in self._turns(conversation) if self._may_see(turn.agent)]
         if not visible:
             raise BrainLoopError("ERR_NOT_FOUND", f"There is no conversation {conversation!r}.")
         return [turn.intent_id for turn in sorted(visible, key=lambda turn: turn.started_ns)]
@@ -103,7 +107,7 @@ class Dispatcher:
     def judge_conversation(self, conversation: str, verdict: Verdict) -> Handled:
         ids = self.turns(conversation)
         given = (it for it in ids if verdict.id in self.intent(it).state.commands)
-        return self.send(next(given, ids[-1]), verdict)
+        return self.review(next(given, ids[-1]), Review(verdict=verdict))
 
     def fire_timers(self, stream: Stream) -> Stream:
         loop: Loop = stream.state
@@ -123,10 +127,25 @@ class Dispatcher:
         return view_of(loop, governing, query)
 
     def change_project(self, decide: Callable[[Project], list[ProjectEvent]]) -> Project:
-        stream, stamp = self._stream(PROJECT), Stamp(self._clock(), self._caller.name)
+        stream, stamp = self._stream(PROJECT), self._stamp()
         for event in decide(self.world.project):
             stream = self._draft.append(stream, event, stamp)
         return stream.state or self.world.project
+
+    def _stamp(self) -> Stamp:
+        return Stamp(self._clock(), self._caller.name)
+
+    def _take_kept(self, intent_id: str) -> None:
+        """Each verdict is recorded in the name of whoever gave it."""
+        loop: Loop = self._stream(INTENT + intent_id).state
+        for review, actor in self._kept.take(loop, self._stamp()):
+            giver = Caller(actor, "approver", self._caller.project)
+            dispatcher, verdict = Dispatcher(self._draft, giver, self._clock), review.verdict
+            if verdict and verdict.action_id and verdict.action_id not in loop.action_ids:
+                dispatcher.keep(intent_id, review)
+            elif verdict:
+                with suppress(BrainLoopError):  # its id is taken, which is not the intent's fault
+                    dispatcher.review(intent_id, review)
 
     def _may_see(self, agent: str) -> bool:
         return self._caller.role != "agent" or agent == self._caller.name
@@ -152,11 +171,11 @@ class Dispatcher:
         policy, trial = (
             (None, None) if intent.observed else self.world.project.governing(intent.agent)
         )
-        previous = self._join_conversation(intent, stamp) if command is intent else None
+        joins = command is intent and not intent.observed
+        previous = self._join_conversation(intent, stamp) if joins else None
         entries = decide(stream.state, command, Context(stamp, self.world, policy, trial, previous))
         for entry in entries:
-            more = entry is not entries[-1]
-            stream = self._draft.append(stream, entry.event, stamp, command.id, entry.loop, more)
+            stream = self._draft.append(stream, entry.event, stamp, command.id, entry.loop)
             if isinstance(entry.event, Ruling | Settlement):
                 for key, value in entry.event.tallies.items():
                     event = TallySet(value=value, intent_id=intent.id)
@@ -170,16 +189,22 @@ class Dispatcher:
             return intent.agent or ""
         return self._caller.name
 
+    def _turns(self, conversation: str) -> list[TurnAdded]:
+        """The last word on each. One without an agent turned out to be of another conversation."""
+        added: tuple[TurnAdded, ...] = self._stream(CONVERSATION + conversation).state or ()
+        return [turn for turn in {it.intent_id: it for it in added}.values() if turn.agent]
+
+    def _add_turn(self, conversation: str, turn: TurnAdded, stamp: Stamp) -> None:
+        self._draft.append(self._stream(CONVERSATION + conversation), turn, stamp)
+
     def _join_conversation(self, intent: Intent, stamp: Stamp) -> TurnLinked | None:
         if intent.conversation is None:
             return None
-        stream, agent = self._stream(CONVERSATION + intent.conversation), intent.agent or ""
+        agent, turns = intent.agent or "", self._turns(intent.conversation)
         started_ns = to_ns(intent.requested_at) if intent.requested_at else stamp.at_ns
         turn = TurnAdded(intent_id=intent.id, agent=agent, started_ns=started_ns)
-        self._draft.append(stream, turn, stamp)
-        earlier = [
-            it for it in stream.state or () if it.agent == agent and it.started_ns <= started_ns
-        ]
+        self._add_turn(intent.conversation, turn, stamp)
+        earlier = [it for it in turns if it.agent == agent and it.started_ns <= started_ns]
         if not earlier:
             return None
         last = max(reversed(earlier), key=lambda it: it.started_ns).intent_id
@@ -188,7 +213,11 @@ class Dispatcher:
     def _repeat(self, stream: Stream, command: Command, version: int) -> Handled:
         intent_id = stream.state.intent.id
         caused = self._draft.history(stream, version - 1, _MOST_EVENTS_A_COMMAND)
-        _check_same(intent_id, caused[0].event, command)
+        if stream.erased and not isinstance(command, Verdict):
+            raise erased(intent_id)
+        if not stream.erased and caused[0].event != command:
+            message = f"Id {command.id!r} was used in intent {intent_id!r} for something else."
+            raise BrainLoopError("ERR_ID_REUSED", message)
         return Handled(answer_to(intent_id, _of_first_command(caused)), duplicate=True)
 
 
@@ -197,7 +226,7 @@ def _of_first_command(events: list[Recorded]) -> list[Recorded]:
     return events[: next(ends, len(events))]
 
 
-def _check_same(intent_id: str, recorded: object, command: Command) -> None:
-    if recorded != command:
-        message = f"Id {command.id!r} was used in intent {intent_id!r} for something else."
-        raise BrainLoopError("ERR_ID_REUSED", message)
+def _awaits_span(loop: Loop, review: Review) -> bool:
+    """Only the span tells whether an evaluation is of an action, or of the whole intent."""
+    incomplete = loop.intent.observed and loop.trace.top is None
+    return bool(review.span and incomplete and review.span not in loop.trace.spans)

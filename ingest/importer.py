@@ -1,4 +1,4 @@
-"""Reads transcripts, and sends them on in batches. A bad record never stops the good ones."""
+"""Reads transcripts and traces, and sends them on in batches. A bad record stops no other."""
 
 import os
 from collections import Counter
@@ -11,13 +11,18 @@ from msgspec import Raw, Struct
 from brainloop.domain import limits
 from brainloop.domain.commands import Run
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.observed import LABELS, TAG
 from brainloop.domain.payloads import encode
 from brainloop.domain.requests import Item
-from brainloop.domain.values import Object, from_ns
+from brainloop.domain.spans import Spans
+from brainloop.domain.values import Json, Object, from_ns
 from brainloop.domain.views import Reply
 from brainloop.ingest.admit import admit
 from brainloop.ingest.fields import at
 from brainloop.ingest.gathering import whole_runs
+from brainloop.ingest.otlp import from_json, from_protobuf
+from brainloop.ingest.otlp.batching import Reader
+from brainloop.ingest.otlp.export import Export
 from brainloop.ingest.records import Record, records_in
 from brainloop.ingest.runs import run_from
 from brainloop.ingest.transcripts import Options, Transcript, is_run, transcript_of
@@ -59,6 +64,11 @@ class Importer:
         self._report = ImportReport(dry_run=send is None, found=Counter())
         self._batch: list[tuple[Path, str, Item]] = []
         self._batch_bytes = 0
+        self._traces: dict[str, bool] = {}  # whether each has brought something new
+        self._actions: set[str] = set()  # of traces, whose spans a file can repeat
+        given = {TAG + name: value for name, value in options.tags.items()}
+        given |= {"agent": options.agent} if options.agent else {}
+        self._reader = Reader(options.fields.mapped, given, options.hand_off_tools)
 
     def run(self, files: list[Path], progress: Callable[[int], object]) -> ImportReport:
         self._check_mapping(files)
@@ -68,6 +78,9 @@ class Importer:
                 self._add(file, transcript)
             done_bytes += file.stat().st_size
         self._flush()
+        new = sum(self._traces.values())
+        self._report.imported += new
+        self._report.duplicates += len(self._traces) - new
         return self._report
 
     def _records(self, file: Path) -> Iterator[Record]:
@@ -78,10 +91,13 @@ class Importer:
     ) -> Iterator[Transcript]:
         name = _shown(file.name)
         for record in self._records(file):
-            transcript = transcript_of(record, name, self._options)
-            has_messages = transcript.part or transcript.messages
-            if has_messages or at(record.value, "type") not in _BOOKKEEPING:
-                yield transcript
+            if _is_otlp(record.value):
+                self._add_otlp(file, record)
+            else:
+                transcript = transcript_of(record, name, self._options)
+                has_messages = transcript.part or transcript.messages
+                if has_messages or at(record.value, "type") not in _BOOKKEEPING:
+                    yield transcript
             progress(done_bytes + record.read_bytes)
 
     def _check_mapping(self, files: list[Path]) -> None:
@@ -90,7 +106,7 @@ class Importer:
         records = (record for file in files for record in self._records(file))
         while unseen and (record := next(records, None)):
             example = example or (record.value if isinstance(record.value, dict) else None)
-            unseen = {field: it for field, it in unseen.items() if at(record.value, it) is None}
+            unseen = {field: it for field, it in unseen.items() if not _has(record.value, it)}
         if unseen and example:
             paths, keys = ", ".join(unseen.values()), ", ".join(islice(example, 30))
             raise BrainLoopError("ERR_INVALID", f"No record has {paths}. The first has: {keys}.")
@@ -105,25 +121,44 @@ class Importer:
             self._reject(file, transcript.position, error.message)
             return
         self._count(run)
+        self._queue(file, transcript.position, Item(type="run", body=Raw(body)))
+
+    def _add_otlp(self, file: Path, record: Record) -> None:
+        try:
+            reading = self._reader.read(_export_in(record.value))
+        except BrainLoopError as error:
+            self._reject(file, record.position, error.message)
+            return
+        for problem in reading.problems:
+            self._reject(file, record.position, problem)
+        for spans in (piece.spans for piece in reading.pieces):
+            self._count_trace(spans)
+            item = Item(type="spans", intent_id=spans.id, body=Raw(encode(spans)))
+            self._queue(file, record.position, item)
+        for trace_id, review in reading.reviews:
+            self._report.found["verdicts"] += 1
+            item = Item(type="review", intent_id=trace_id, body=Raw(encode(review)))
+            self._queue(file, record.position, item)
+
+    def _queue(self, file: Path, position: str, item: Item) -> None:
         if (
-            self._batch_bytes + len(body) > _BATCH_BYTES
+            self._batch_bytes + len(item.body) > _BATCH_BYTES
             or len(self._batch) == limits.BATCH_COMMANDS
         ):
             self._flush()
-        self._batch.append((file, transcript.position, Item(type="run", body=Raw(body))))
-        self._batch_bytes += len(body)
+        self._batch.append((file, position, item))
+        self._batch_bytes += len(item.body)
 
     def _flush(self) -> None:
         batch, self._batch, self._batch_bytes = self._batch, [], 0
-        if self._send is None or not batch:
-            self._report.imported += len(batch)
-            return
-        replies = self._send([item for _, _, item in batch])
-        for (file, position, _), reply in zip(batch, replies, strict=True):
+        items = [item for _, _, item in batch]
+        replies = self._send(items) if self._send and items else [Reply()] * len(items)
+        for (file, position, item), reply in zip(batch, replies, strict=True):
             if problem := reply.problem:
-                self._reject(
-                    file, position, problem.detail + _ID_HINT * (problem.code == "ERR_ID_REUSED")
-                )
+                hint = _ID_HINT * (problem.code == "ERR_ID_REUSED")
+                self._reject(file, position, problem.detail + hint)
+            elif trace_id := item.intent_id:
+                self._traces[trace_id] = self._traces.get(trace_id) or not reply.duplicate
             else:
                 self._report.duplicates += reply.duplicate
                 self._report.imported += not reply.duplicate
@@ -136,7 +171,7 @@ class Importer:
     def _count(self, run: Run) -> None:
         intent, actions = run.intent, sum(span.kind == "tool" for span in run.spans)
         start_ns = min((span.start_ns for span in run.spans if span.start_ns), default=None)
-        self._report.found.update(actions=actions, verdicts=bool(run.verdict), times=bool(start_ns))
+        self._report.found.update(actions=actions, verdicts=bool(run.verdict), untimed=not start_ns)
         if self._send is None and len(self._report.preview) < _PREVIEWS:
             failed = "failed" if run.spans[-1].failed else "completed"
             shown = ("id", "agent", "goal", "conversation", "subject", "tags")
@@ -149,6 +184,34 @@ class Importer:
                     "verdict": run.verdict and run.verdict.verdict,
                 }
             )
+
+    def _count_trace(self, batch: Spans) -> None:
+        actions = {f"{batch.id}{span.id}" for span in batch.spans if span.kind == "tool"}
+        self._report.found["actions"] += len(actions - self._actions)
+        self._actions |= actions
+        shown = [it["id"] for it in self._report.preview]
+        if self._send is None and len(shown) < _PREVIEWS and batch.id not in shown:
+            labels = {name: batch.labels[name][-1] for name in LABELS if name in batch.labels}
+            self._report.preview.append({"id": batch.id, **labels})
+
+
+def _is_otlp(value: Json) -> bool:
+    return isinstance(value, bytes) or from_json.request_in(value) is not None
+
+
+def _export_in(value: Json) -> Export:
+    if isinstance(value, bytes):
+        return from_protobuf.traces(value)
+    request = from_json.request_in(value)
+    traces, logs = from_json.traces(request), from_json.logs(request)
+    return Export(traces.spans, logs.logs, traces.problems + logs.problems)
+
+
+def _has(value: Json, path: str) -> bool:
+    """In a trace, a path is the name of an attribute."""
+    if _is_otlp(value):
+        return path.encode() in (value if isinstance(value, bytes) else encode(value))
+    return at(value, path) is not None
 
 
 def _shown(path: str) -> str:

@@ -1,4 +1,4 @@
-"""Finds the records in files and folders of JSON and JSON Lines, gzipped or not."""
+"""Finds the records in files and folders of JSON, JSON Lines and protobuf, gzipped or not."""
 
 import gzip
 import zlib
@@ -16,13 +16,14 @@ from brainloop.domain.values import Json, Object
 
 _WHOLE = "the file"
 _LINES = (".jsonl", ".ndjson")
-_SUFFIXES = tuple(plain + packed for plain in (".json", *_LINES) for packed in ("", ".gz"))
+_BINARY = (".pb", ".binpb")
+_SUFFIXES = tuple(plain + gz for plain in (".json", *_LINES, *_BINARY) for gz in ("", ".gz"))
 _WRAPPERS = ("simulations", "results", "runs", "conversations", "records", "data")
 
 
 class Record(Struct):
     position: str
-    value: Json = None
+    value: Json = None  # or the bytes of a protobuf file
     problem: str | None = None
     header: Object = {}  # what its file says of all records
     read_bytes: int = 0  # of the file, so far
@@ -58,7 +59,7 @@ def records_in(file: Path, is_run: IsRun) -> Iterator[Record]:
     try:
         with file.open("rb") as raw:
             stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if name.endswith(".gz") else raw
-            for value in _values(stream, name.removesuffix(".gz").endswith(_LINES)):
+            for value in _values(stream, name.removesuffix(".gz")):
                 for record in _unwrapped(value, is_run):
                     record.read_bytes = raw.tell()
                     yield record
@@ -70,9 +71,14 @@ def records_in(file: Path, is_run: IsRun) -> Iterator[Record]:
             yield Record(_WHOLE, problem="It holds no records.")
 
 
-def _values(stream: IO[bytes], by_line: bool) -> Iterator[Record]:
+def _values(stream: IO[bytes], name: str) -> Iterator[Record]:
+    if name.endswith(_BINARY):
+        data = stream.read(limits.DOCUMENT_BYTES + 1)
+        fits = len(data) <= limits.DOCUMENT_BYTES
+        yield Record(_WHOLE, data) if fits else _parsed(_WHOLE, data, limits.DOCUMENT_BYTES)
+        return
     lines = (_parsed(f"line {number}", line, limits.BODY_BYTES) for number, line in _lines(stream))
-    first = None if by_line else next(lines, None)
+    first = None if name.endswith(_LINES) else next(lines, None)
     if first is None:
         yield from lines
     elif first.problem:

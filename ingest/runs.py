@@ -8,7 +8,7 @@ import msgspec
 from brainloop.domain.commands import Run
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.payloads import cut_if_large, encode
-from brainloop.domain.values import Json, Object, digest, from_ns
+from brainloop.domain.values import Json, Object, from_ns
 from brainloop.ingest.admit import invalid
 from brainloop.ingest.messages import Message, Result
 from brainloop.ingest.transcripts import Options, Transcript
@@ -17,7 +17,7 @@ _KINDS = {"assistant": "model", "user": "person", "system": "other"}
 _NOT_IN_IDS = re.compile(r"[/\x00-\x1f\x7f]")
 _NOT_IN_NAMES = re.compile(r"[\x00-\x1f\x7f]")
 _NAME_CHARS = 256
-_GOAL_CHARS = 2000
+GOAL_CHARS = 2000
 
 
 def run_from(transcript: Transcript, options: Options) -> Run:
@@ -28,15 +28,15 @@ def run_from(transcript: Transcript, options: Options) -> Run:
     asked = next((it.text for it in transcript.messages if it.role == "user" and it.text), None)
     goal = labels.get("goal") or asked or f"Task {tags.get('task', 'unknown')}"
     intent = {
-        "id": options.id_prefix + _escaped(_NOT_IN_IDS, transcript.id),
-        "goal": goal[:_GOAL_CHARS],
+        "id": options.id_prefix + id_from(transcript.id),
+        "goal": goal[:GOAL_CHARS],
         "agent": options.agent or labels.get("agent", "imported"),
         "tags": tags,
-        "conversation": _escaped(_NOT_IN_IDS, labels.get("conversation", "")) or None,
+        "conversation": id_from(labels.get("conversation", "")) or None,
         "subject": labels.get("subject"),
         "requested_at": transcript.start_ns and from_ns(transcript.start_ns),
     }
-    given = {"id": f"verdict-{verdict}", "verdict": verdict, "source": options.verdict_source}
+    given = {"id": "imported", "verdict": verdict, "source": options.verdict_source}
     spans += _whole_run(transcript, spans)
     try:
         return msgspec.convert(
@@ -44,6 +44,10 @@ def run_from(transcript: Transcript, options: Options) -> Run:
         )
     except msgspec.ValidationError as error:
         raise invalid(Run, error) from None
+
+
+def id_from(text: str) -> str:
+    return _escaped(_NOT_IN_IDS, text)
 
 
 def _escaped(unwanted: re.Pattern[str], text: str) -> str:
@@ -137,14 +141,13 @@ def _whole_run(transcript: Transcript, spans: list[Object]) -> list[Object]:
     """The run's own span, after one for any spend that its messages do not account for."""
     cut_off, spent = transcript.cut_off, transcript.spent
     run: Object = {
+        "id": "run",
         "kind": "run",
         "start_ns": transcript.start_ns,
         "end_ns": transcript.end_ns,
         "failed": _ends_midway(transcript.messages) if cut_off is None else cut_off,
         "attributes": transcript.metadata,
     }
-    # If the log grows, its new run span gets a new id and supersedes this one.
-    run["id"] = f"run-{digest((run, len(spans)))[:8]}"
     if "cost_usd" in spent:
         for span in spans:  # their price is in the run's total
             span |= {"cost_usd": 0.0} if "input_tokens" in span else {}

@@ -1,10 +1,114 @@
-"""OTLP over HTTP."""
+"""OTLP over HTTP. Its errors are `google.rpc.Status` messages, as its specification has it."""
 
-from fastapi import FastAPI
+import logging
+from functools import partial
 
-from brainloop.server.intake import Gatherer
+import anyio.to_process
+from fastapi import FastAPI, Request, Response
+from google.protobuf import json_format
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status  # type: ignore[import-untyped]
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from brainloop.domain import limits
+from brainloop.domain.errors import BrainLoopError, Kind
+from brainloop.ingest.otlp.names import is_label
+from brainloop.ingest.otlp.receiving import Delivery, Receipt, receive
+from brainloop.sdk.operations import AGENTS, APPROVERS
+from brainloop.server.intake import Gatherer, body_of, caller_of
+from brainloop.server.problems import problem_of
 from brainloop.server.service import Service
+
+_JSON, _PROTOBUF = "application/json", "application/x-protobuf"
+_MAPPING = "brainloop-"  # a header of this and a label's name says which attribute holds the label
+_MOST_WAITING_BYTES = limits.BODY_BYTES
+_REQUEST_BYTES = limits.MIB // 8  # what a request weighs beside its body
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+
+_log = logging.getLogger(__name__)
+
+
+class _Unsupported(Exception):
+    pass
+
+
+class _Receiver:
+    """Hands bodies to another process one at a time, so that no ruling waits while one is read."""
+
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._one_at_a_time = anyio.CapacityLimiter(1)
+        self._waiting_bytes = 0
+
+    async def export(self, logs: bool, request: Request) -> Response:
+        given = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        reply = partial(_reply, given == _JSON)
+        try:
+            receipt = await self._receive(await self._delivery(logs, given, request))
+        except _Unsupported as error:
+            return reply(Status(message=str(error)), 415)
+        except BrainLoopError as error:
+            status = 400 if error.kind is Kind.INVALID else problem_of(error).status
+            return reply(Status(message=error.message), status)
+        return reply(_response_to(receipt, logs), 200)
+
+    async def _delivery(self, logs: bool, given: str, request: Request) -> Delivery:
+        caller = caller_of(self._service, request, AGENTS | APPROVERS if logs else AGENTS)
+        if given not in (_JSON, _PROTOBUF):
+            raise _Unsupported(f"The Content-Type is {given!r}, not {_PROTOBUF} or {_JSON}.")
+        coding = request.headers.get("content-encoding", "identity").strip().lower()
+        if coding not in ("identity", "gzip", "deflate"):
+            raise _Unsupported(f"The Content-Encoding is {coding!r}, not gzip or deflate.")
+        named = (
+            (it.removeprefix(_MAPPING), value)
+            for it, value in request.headers.items()
+            if it.startswith(_MAPPING)
+        )
+        mapped = tuple((it, value) for it, value in named if is_label(it))
+        body = await body_of(request)
+        return Delivery(caller, logs, given == _JSON, coding, mapped, body)
+
+    async def _receive(self, delivery: Delivery) -> Receipt:
+        if self._waiting_bytes >= _MOST_WAITING_BYTES:
+            raise BrainLoopError("ERR_UNAVAILABLE", "Spans arrive faster than they can be stored.")
+        size = len(delivery.body) + _REQUEST_BYTES
+        self._waiting_bytes += size
+        try:
+            receipt = await anyio.to_process.run_sync(
+                receive, self._service.settings, delivery, limiter=self._one_at_a_time
+            )
+        except anyio.BrokenWorkerProcess:
+            raise BrainLoopError("ERR_UNAVAILABLE", "The request was cut off.") from None
+        finally:
+            self._waiting_bytes -= size
+        if receipt.message:  # exporters do not show what a partial success says
+            _log.warning(
+                "OTLP from %s: %d refused. %r",
+                delivery.caller.name,
+                receipt.rejected,
+                receipt.message,
+            )
+        return receipt
 
 
 def add_routes(app: FastAPI, service: Service, gatherer: Gatherer) -> None:
-    pass
+    receiver = _Receiver(service)
+    app.add_route("/v1/traces", partial(receiver.export, False), ["POST"])
+    app.add_route("/v1/logs", partial(receiver.export, True), ["POST"])
+
+
+def _response_to(receipt: Receipt, logs: bool) -> Message:
+    response = ExportLogsServiceResponse() if logs else ExportTraceServiceResponse()
+    if receipt.message:
+        response.partial_success.error_message = receipt.message
+        counter = "rejected_log_records" if logs else "rejected_spans"
+        setattr(response.partial_success, counter, receipt.rejected)
+    return response
+
+
+def _reply(as_json: bool, message: Message, status: int) -> Response:
+    body = (
+        json_format.MessageToJson(message, indent=None) if as_json else message.SerializeToString()
+    )
+    return Response(body, status, _HEADERS.get(status), _JSON if as_json else _PROTOBUF)

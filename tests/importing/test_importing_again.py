@@ -20,8 +20,8 @@ def test_a_run_that_has_grown_gains_its_messages_its_ending_and_its_verdict(stor
 
     assert counts(load(chat(*so_far, agent(), id="a", verdict="right"))) == (1, 0, 0)
 
-    kinds = [it["facts"].get("kind") or it["facts"].get("verdict") for it in store.events("a")]
-    assert (kinds.count("tool"), kinds[-1], store.intent("a").state) == (1, "right", "completed")
+    intent = store.intent("a")
+    assert (intent.steps, intent.verdict, intent.state) == (1, "right", "completed")
 
 
 @pytest.mark.parametrize(
@@ -51,10 +51,29 @@ def test_another_run_under_a_known_id_is_refused_until_it_has_a_prefix(load):
     assert counts(load(other, id_prefix="may-")) == (1, 0, 0)
 
 
-def test_a_call_that_was_recorded_without_its_result_is_not_rewritten(store, load):
-    load(chat(user(), calls(), id="a"))
+def test_a_run_that_was_imported_in_mid_call_gains_the_result_and_its_new_total(store, load):
+    early = chat(user(), calls(), id="a", usage={"input_tokens": 10}, cost=0.25)
+    later = chat(user(), calls(), result(), agent(), id="a", usage={"input_tokens": 30}, cost=1)
+    load(early)
 
-    report = load(chat(user(), calls(), result(), agent(), id="a"))
+    assert counts(load(later)) == (1, 0, 0)
+    assert counts(load(early)) == counts(load(later)) == (0, 1, 0)
 
-    assert "What is recorded cannot change" in report.problems[0].problem
-    assert store.intent("a").state == "failed"
+    intent, kpis = store.intent("a"), store.kpis()
+    assert (intent.state, intent.results, intent.cost_usd) == ("completed", {"refund": ["ok"]}, 1)
+    assert (kpis["actions"], kpis["input_tokens"], kpis["cost_usd"]) == (1, 30, 1)
+    assert store.replay().diverged == 0
+
+
+def test_a_verdict_can_change_back(store, load):
+    for verdict in ("right", "wrong", "right"):
+        assert counts(load(chat(id="a", verdict=verdict))) == (1, 0, 0)
+        assert store.intent("a").verdict == verdict
+
+
+def test_importing_again_does_not_undo_what_a_person_found(store, load):
+    load(chat(id="a", verdict="right"))
+    store.verdict("a", "wrong")
+
+    assert counts(load(chat(id="a", verdict="right"))) == (0, 1, 0)
+    assert store.intent("a").verdict == "wrong"

@@ -1,0 +1,1 @@
+"""OpenTelemetry traces and evaluations, as observed intents and verdicts."""

@@ -1,0 +1,101 @@
+"""A tool's parameters and result, and what was said, out of the wrappers that emitters put on."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.payloads import encode, parse, parse_or_keep
+from brainloop.domain.values import Json, Object
+
+_LONGEST_LITERAL = 100_000
+_NOT_A_LITERAL = (ValueError, SyntaxError, TypeError, RecursionError, MemoryError)
+_FLATTENED_ROLE = re.compile(r"((?:llm\.input_messages\.\d+\.message|gen_ai\.prompt\.\d+))\.role")
+_ASKED_UNDER = ("messages", "contents", "input", "inputs", "prompt", "question", "query", "task")
+_TEXT_UNDER = ("content", "text", "parts", "kwargs", "data")
+
+
+def params_of(given: Json) -> Json:
+    value = _structured(given)
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {"args", "kwargs"} and not value["args"]:  # OpenLLMetry's decorators
+        return value["kwargs"]
+    if "input_str" in value and "kwargs" in value:  # OpenLLMetry on LangChain
+        return value.get("inputs") or _structured(value["input_str"])
+    if "tool_string" in value and isinstance(value.get("calling"), str):  # CrewAI
+        return _structured(value["calling"].partition(" arguments=")[2]) or value
+    return value
+
+
+def result_of(given: Json) -> tuple[Json, bool]:
+    """The output, and whether it says that the call failed."""
+    value = parse_or_keep(given)
+    if not isinstance(value, dict):
+        return value, False
+    held = value["output"] if value.keys() == {"output", "kwargs"} else value
+    for it in (held, *map(held.get, ("data", "kwargs"))) if isinstance(held, dict) else ():
+        if isinstance(it, dict) and "tool_call_id" in it and "content" in it:  # LangChain's message
+            return parse_or_keep(it["content"]), it.get("status") == "error"
+    return parse_or_keep(held), value.get("isError") is True  # MCP's flag
+
+
+def said_in(given: Json) -> str | None:
+    listed = parse_or_keep(given) if isinstance(given, str) and given[:2] == "[{" else given
+    return _text(listed) or None
+
+
+def asked_in(given: Json) -> str | None:
+    """The last thing that a person said in a list of messages, or a plain input."""
+    value = parse_or_keep(given)
+    for _ in range(3):
+        if isinstance(value, dict):
+            value = next((value[key] for key in _ASKED_UNDER if value.get(key)), None)
+        elif isinstance(value, list) and value and isinstance(value[0], list):
+            value = (
+                value[0]
+                if len(value[0]) != 2 or not isinstance(value[0][0], str)
+                else value[-1][-1]
+            )
+    if not isinstance(value, list):
+        return value if isinstance(value, str) else None
+    theirs = (it for it in reversed(value) if isinstance(it, dict) and _is_a_persons(it))
+    return next(filter(None, map(_text, theirs)), None)
+
+
+def flattened_questions(attributes: Object) -> Iterator[str]:
+    """OpenInference and OpenLLMetry give each part of a message an attribute. The last first."""
+    for name in reversed(attributes):
+        if attributes[name] == "user" and (match := _FLATTENED_ROLE.fullmatch(name)):
+            for part in ("content", "contents.0.message_content.text"):
+                if text := said_in(attributes.get(f"{match[1]}.{part}")):
+                    yield text
+
+
+def _is_a_persons(message: Object) -> bool:
+    inner = message.get("kwargs")
+    role = message.get("role") or (inner if isinstance(inner, dict) else message).get("type")
+    return role in ("user", "human") or message.keys() == {"text"}
+
+
+def _text(value: Json, depth: int = 6) -> str:
+    if isinstance(value, str):
+        return value
+    if depth and isinstance(value, list):
+        return "\n".join(filter(None, [_text(it, depth - 1) for it in value]))
+    if depth and isinstance(value, dict) and value.get("type") not in ("reasoning", "thinking"):
+        for key in _TEXT_UNDER:
+            if key in value:
+                return _text(value[key], depth - 1)
+    return ""
+
+
+def _structured(given: Json) -> Json:
+    """JSON text, or a dictionary as Python prints it."""
+    value = parse_or_keep(given)
+    if isinstance(value, str) and value.startswith("{'") and len(value) < _LONGEST_LITERAL:
+        try:
+            return parse(encode(ast.literal_eval(value)))
+        except (*_NOT_A_LITERAL, BrainLoopError):
+            return value
+    return value
