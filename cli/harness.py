@@ -1,5 +1,123 @@
-"""What a Harness host offers, and its reports."""
+"""The Harness's own log, which can be read while the backend is away."""
+
+import time
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-SECTIONS: dict[str, list[click.Command]] = {}
+from brainloop.cli.base import Terminal, command
+
+if TYPE_CHECKING:
+    from brainloop.harness.log import Line, ReportLog
+    from brainloop.harness.versions import VersionFigures
+
+_FOLLOW_S = 0.2
+
+
+@click.group()
+def harness() -> None:
+    """Read and ship the reports that this host's Harnesses keep."""
+
+
+@command()
+@click.option("--after", type=click.IntRange(0), metavar="N", help="All lines above this number.")
+@click.option("--limit", type=click.IntRange(1), default=20, help="Otherwise, so many of the last.")
+@click.option("--follow", is_flag=True, help="Go on with new lines. With --json, one on each line.")
+def log(terminal: Terminal, after: int | None, limit: int, follow: bool) -> None:
+    """List recent attempts, and whether the backend has their reports."""
+    import msgspec
+
+    reports = _reports(terminal)
+    lines = reports.poll(after or 0)[-limit if after is None else 0 :]
+    if not follow:
+        terminal.show(lines, _show_lines)
+    while follow:
+        for line in lines:
+            after = line.number
+            click.echo(msgspec.json.encode(line) if terminal.json else "  ".join(_cells(line)))
+        time.sleep(_FOLLOW_S)
+        lines = reports.poll(after or 0)
+
+
+@command()
+@click.argument("action", required=False)
+def compare(terminal: Terminal, action: str | None) -> None:
+    """Compare the versions of actions by status and output, over recent attempts."""
+    from brainloop.harness import versions
+
+    figures = versions.compare(_reports(terminal).poll())
+    terminal.show([it for it in figures if action in (None, it.action_type)], _show_versions)
+
+
+@command()
+def ship(terminal: Terminal) -> None:
+    """Send the reports that a crash or an outage left behind."""
+    from brainloop.cli.render import say
+    from brainloop.harness.pace import finish
+
+    shipped = finish(_reports(terminal).ship(terminal.client.core.connection.send))
+    terminal.show({"shipped": shipped}, lambda _: say(f"Reports shipped: {shipped:,}."))
+
+
+def _reports(terminal: Terminal) -> "ReportLog":
+    from brainloop.domain.errors import BrainLoopError
+    from brainloop.harness.log import ReportLog
+
+    path: Path = terminal.client.core.connection.transport.log_path
+    if not path.exists():
+        whose = "this URL and key" if terminal.url else "this data folder and project"
+        raise BrainLoopError("ERR_NOT_FOUND", f"No Harness has run here with {whose}.")
+    return click.get_current_context().with_resource(closing(ReportLog(path)))
+
+
+def _cells(line: "Line") -> list[str]:
+    from brainloop.cli.base import printable
+    from brainloop.domain.values import MILLISECOND, from_ns
+
+    cells = [
+        str(line.number),
+        f"{from_ns(line.end_ns):%m-%d %H:%M:%S}",
+        line.intent_id,
+        f"{line.action_type} {_version(line)}".strip(),
+        line.error_code or line.status,
+        f"{(line.end_ns - line.start_ns) / MILLISECOND:,.1f} ms",
+        "yes" if line.shipped else "not yet",
+    ]
+    return [printable(cell) for cell in cells]
+
+
+def _version(it: "Line | VersionFigures") -> str:
+    return f"{it.version} (canary)" if it.canary else it.version or ""
+
+
+def _show_lines(lines: list["Line"]) -> None:
+    from brainloop.cli.render import table
+
+    table(["#", "At (UTC)", "Intent", "Action", "Result", "Took", "Shipped"], map(_cells, lines))
+
+
+def _show_versions(figures: list["VersionFigures"]) -> None:
+    from brainloop.cli.render import say, table
+
+    if not figures:
+        return say("The log holds no such attempt.")
+    rows = (
+        [
+            it.action_type,
+            _version(it),
+            f"{it.attempts:,}",
+            ", ".join(f"{name} {count / it.attempts:.1%}" for name, count in it.statuses.items()),
+            f"{it.median_ms:,.1f} ms",
+            f"{it.same:,} of {it.same + it.different:,}" if it.same or it.different else "–",
+        ]
+        for it in figures
+    )
+    return table(["Action", "Version", "Attempts", "Results", "Median", "Same output"], rows)
+
+
+for _command in (log, compare, ship):
+    harness.add_command(_command)
+
+SECTIONS: dict[str, list[click.Command]] = {"Administer": [harness]}

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
@@ -83,6 +83,10 @@ class Attempt:
         self._thread = threading.get_ident()
 
     @property
+    def is_concurrent(self) -> bool:
+        return self._event_loop is not None
+
+    @property
     def timeout_s(self) -> float:
         return float(self.contract.constraints.get("timeout_s", DEFAULT_TIMEOUT_S))
 
@@ -110,7 +114,7 @@ class Attempt:
         """On a helper thread, which is left to run on if it is late."""
         future = self.helper = threads.start(function)
         if self._event_loop:
-            return await _within(asyncio.wrap_future(future), seconds)  # type: ignore[no-any-return]
+            return await _within(asyncio.wrap_future(future), seconds)
         try:
             future.exception(seconds)
         except TimeoutError:
@@ -178,7 +182,7 @@ def _blocking(function: Callable[[], Any], seconds: float | None) -> Any:
     return asyncio.run(_within(result, seconds)) if inspect.iscoroutine(result) else result
 
 
-async def _within(awaitable: Any, seconds: float | None) -> Any:
+async def _within(awaitable: Awaitable[T], seconds: float | None) -> T:
     if seconds is None:
         return await awaitable
     try:

@@ -1,0 +1,223 @@
+"""Limits that the kernel holds a plugin to, and what it has used: by cgroup, or else by rlimit."""
+
+import errno
+import itertools
+import os
+import resource
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from brainloop.domain.limits import MIB
+from brainloop.domain.values import Object
+
+DEFAULT_MEMORY_MB = 512
+DEFAULT_PROCESSES = 64
+DEFAULT_FILE_MB = 1024
+
+_MOUNT = Path("/sys/fs/cgroup")
+_V1_CONTROLLERS = ("memory", "pids", "cpuacct")
+_AGENT_LEAF = "brainloop-agent"
+# Where podman and Docker put a container: by cgroupfs, by systemd, and rootless.
+_CONTAINER_PLACES = (
+    "libpod_parent/libpod-{id}",
+    "machine.slice/libpod-{id}.scope",
+    "docker/{id}",
+    "system.slice/docker-{id}.scope",
+    "user.slice/user-{uid}.slice/user@{uid}.service/user.slice/libpod-{id}.scope",
+    "user.slice/user-{uid}.slice/user@{uid}.service/user.slice/docker-{id}.scope",
+)
+_serial = itertools.count()
+
+
+class Bounds(NamedTuple):
+    memory_bytes: int
+    processes: int  # threads count too
+    file_bytes: int
+
+    @classmethod
+    def of(cls, constraints: Object) -> "Bounds":
+        return cls(
+            int(constraints.get("max_memory_mb", DEFAULT_MEMORY_MB) * MIB),
+            int(constraints.get("max_processes", DEFAULT_PROCESSES)),
+            int(constraints.get("max_disk_mb", DEFAULT_FILE_MB) * MIB),
+        )
+
+
+class Reading(NamedTuple):
+    cpu_ms: float
+    peak_bytes: int
+    out_of_memory: bool
+    out_of_processes: bool
+
+
+class Meter(Protocol):
+    def read(self) -> Reading | None:
+        """None once there is nothing left to read."""
+
+
+class Cgroup:
+    """One folder under cgroup v2, or one for each controller under v1."""
+
+    def __init__(self, folders: list[Path]) -> None:
+        self._folders, self._v2 = folders, len(folders) == 1
+        self._memory, self._pids, self._cpu = folders * 3 if self._v2 else folders
+
+    @classmethod
+    def create(cls, bounds: Bounds) -> "Cgroup | None":
+        """Below this process's own cgroup, whose limits therefore still hold."""
+        if not (homes := cgroup_homes()):
+            return None
+        name = f"brainloop-{os.getpid()}-{next(_serial)}"
+        group = cls([home / name for home in homes])
+        try:
+            for folder in group._folders:
+                folder.mkdir(exist_ok=True)
+            group._limit(bounds)
+        except OSError:
+            group.remove()
+            raise
+        return group
+
+    @classmethod
+    def of_container(cls, container_id: str) -> "Cgroup | None":
+        roots = [_MOUNT] if _is_v2() else [_MOUNT / name for name in _V1_CONTROLLERS]
+        for pattern in _CONTAINER_PLACES:
+            place = pattern.format(id=container_id, uid=os.getuid())
+            if (roots[0] / place).exists():
+                return cls([root / place for root in roots])
+        return None
+
+    def admit(self, pid: int) -> None:
+        for folder in self._folders:
+            (folder / "cgroup.procs").write_text(str(pid))
+
+    def read(self) -> Reading | None:
+        try:
+            if self._v2:
+                cpu_ms = _number(self._cpu, "cpu.stat", b"usage_usec") / 1e3
+                peak = _number(self._memory, "memory.peak")
+                kills = _number(self._memory, "memory.events", b"oom_kill")
+            else:
+                cpu_ms = _number(self._cpu, "cpuacct.usage") / 1e6
+                peak = _number(self._memory, "memory.max_usage_in_bytes")
+                kills = _number(self._memory, "memory.oom_control", b"oom_kill")
+            return Reading(cpu_ms, peak, kills > 0, _number(self._pids, "pids.events", b"max") > 0)
+        except OSError:
+            return None
+
+    def remove(self) -> None:
+        for folder in self._folders:
+            with suppress(OSError):  # a later process sweeps it up
+                folder.rmdir()
+
+    def _limit(self, bounds: Bounds) -> None:
+        (self._pids / "pids.max").write_text(str(min(bounds.processes, 2**22)))
+        memory = str(bounds.memory_bytes)
+        (self._memory / ("memory.max" if self._v2 else "memory.limit_in_bytes")).write_text(memory)
+        swap = self._memory / ("memory.swap.max" if self._v2 else "memory.memsw.limit_in_bytes")
+        if swap.exists():
+            swap.write_text("0" if self._v2 else memory)
+
+
+class Rlimits:
+    """The kernel bounds each process's memory and their number. Their sum is watched from here."""
+
+    def __init__(self, pid: int, bounds: Bounds) -> None:
+        self._pid, self._bounds, self._peak = pid, bounds, 0
+        set_rlimit(pid, resource.RLIMIT_DATA, bounds.memory_bytes)
+        # One above, so that a plugin which only uses its allowance can be told from one past it.
+        set_rlimit(pid, resource.RLIMIT_NPROC, bounds.processes + 1)
+
+    def read(self) -> Reading | None:
+        ticks = tasks = held_kb = 0
+        for folder in processes_beside(self._pid):
+            with suppress(OSError, ValueError):  # it has just ended
+                fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+                ticks, tasks = ticks + sum(map(int, fields[11:15])), tasks + int(fields[17])
+                # Shared pages are split between their users, as forks share most of theirs.
+                held_kb += _number(folder, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:")
+        self._peak = max(self._peak, held_kb * 1024)
+        return (
+            Reading(
+                ticks * 1000 / os.sysconf("SC_CLK_TCK"),
+                self._peak,
+                self._peak > self._bounds.memory_bytes,
+                tasks > self._bounds.processes,
+            )
+            if tasks
+            else None
+        )
+
+
+def set_rlimit(pid: int, kind: int, most: int) -> None:
+    most = within_own(kind, most)
+    resource.prlimit(pid, kind, (most, most))
+
+
+def within_own(kind: int, most: int) -> int:
+    hard = resource.getrlimit(kind)[1]
+    return most if hard == resource.RLIM_INFINITY else min(most, hard)
+
+
+def processes_beside(pid: int) -> list[Path]:
+    """The /proc folders of a jail's processes, given its first."""
+    proc = f"/proc/{pid}/root/proc"
+    try:
+        return [Path(proc, name) for name in os.listdir(proc) if name.isdigit()]  # noqa: PTH208
+    except OSError:
+        return []
+
+
+@cache
+def cgroup_homes() -> list[Path]:
+    """Where this process may make cgroups. Empty if the host grants none."""
+    try:
+        rows = [line.split(":", 2) for line in Path("/proc/self/cgroup").read_text().splitlines()]
+        own = {name: path.lstrip("/") for _, names, path in rows for name in names.split(",")}
+        if _is_v2():
+            homes = [_v2_home(_MOUNT / own[""])]
+        else:
+            homes = [_MOUNT / name / own[name] for name in _V1_CONTROLLERS]
+    except (OSError, KeyError):
+        return []
+    if not all(os.access(home, os.W_OK) for home in homes):
+        return []
+    for left in (folder for home in homes for folder in home.glob("brainloop-[0-9]*-*")):
+        if not Path("/proc", left.name.split("-")[1]).exists():  # its maker was killed
+            with suppress(OSError):
+                left.rmdir()
+    return homes
+
+
+def _is_v2() -> bool:
+    return (_MOUNT / "cgroup.controllers").exists()
+
+
+def _v2_home(own: Path) -> Path:
+    """Version 2 gives limits to a cgroup's children only while it holds no process itself."""
+    home = own.parent if own.name == _AGENT_LEAF else own
+    try:
+        (home / "cgroup.subtree_control").write_text("+memory +pids")
+    except OSError as error:
+        members = (home / "cgroup.procs").read_text().split()
+        delegated = {"user.delegate", "trusted.delegate"} & set(os.listxattr(home))
+        if error.errno != errno.EBUSY or not (delegated or members == [str(os.getpid())]):
+            raise
+        (home / _AGENT_LEAF).mkdir(exist_ok=True)
+        for pid in members:
+            (home / _AGENT_LEAF / "cgroup.procs").write_text(pid)
+        (home / "cgroup.subtree_control").write_text("+memory +pids")
+    (home / "memory.peak").stat()  # Linux 5.19 or later
+    return home
+
+
+def _number(folder: Path, name: str, *keys: bytes) -> int:
+    """The file's one number, or the sum of those that follow `keys`."""
+    descriptor = os.open(f"{folder}/{name}", os.O_RDONLY)
+    try:
+        words = os.read(descriptor, 4096).split()
+    finally:
+        os.close(descriptor)
+    return sum(int(words[words.index(key) + 1]) for key in keys) if keys else int(words[0])
