@@ -24,13 +24,9 @@ def read_from(terminal: Terminal, source: str | None) -> str | None:
 
         terminal.client, intent_id = keep(open_bundle(source))
         return intent_id
-    from brainloop.harness.pace import BLOCKING
-    from brainloop.sdk.client import Client
-    from brainloop.server.local import LocalTransport, local_caller
+    from brainloop.server.local import client_on, local_caller
     from brainloop.server.recovery import borrowed
-    from brainloop.server.service import Service
 
-    service = Service(keep(borrowed(terminal.settings, source)))
     caller = local_caller(terminal.project, terminal.actor)
-    terminal.client = keep(Client(transport=LocalTransport(service, caller, BLOCKING)))
+    terminal.client = keep(client_on(keep(borrowed(terminal.settings, source)), caller))
     return None
