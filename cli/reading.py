@@ -3,12 +3,14 @@
 import re
 from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 
 from brainloop.cli.base import Terminal, command, pairs
 from brainloop.domain.lifecycle import STATES
+
+F = TypeVar("F", bound=Callable[..., Any])
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _FILTERS = (
@@ -24,10 +26,17 @@ _FILTERS = (
     click.option("--rule", metavar="ID", help="It rejected or held a step, or would in shadow."),
     click.option("--tag", "tags", multiple=True, callback=pairs, metavar="K=V"),
     click.option("--verdict-source", type=click.Choice(["person", "program", "check"])),
+    click.option(
+        "--stale",
+        "fresh",
+        flag_value=False,
+        default=True,
+        help="Answer from what is projected by now, without waiting for the rest.",
+    ),
 )
 
 
-def filters(function: Callable[..., None]) -> Callable[..., None]:
+def filters(function: F) -> F:
     for option in reversed(_FILTERS):
         function = option(function)
     return function

@@ -1,5 +1,191 @@
-"""`report` and alerts."""
+"""`report`, `sla`, `alerts` and `webhooks`."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Any, cast
 
 import click
 
-SECTIONS: dict[str, list[click.Command]] = {}
+from brainloop.cli.base import FOUND_SOMETHING, Terminal, command
+from brainloop.domain.errors import BrainLoopError
+
+_FORMATS = (".html", ".pdf", ".csv", ".json")
+
+
+@command()
+@click.argument("sla")
+@click.option("--month", metavar="2026-11", help="The last whole month, unless given.")
+@click.option(
+    "-o",
+    "--output",
+    "outputs",
+    multiple=True,
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="A .html, .pdf, .csv or .json file. Repeat it for several of one report.",
+)
+@click.option(
+    "--checkpoint",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Compute an earlier report again, from its checkpoint or its .json file.",
+)
+def report(
+    terminal: Terminal, sla: str, month: str | None, outputs: list[Path], checkpoint: Path | None
+) -> int:
+    """Report a month against an SLA: a file, or the name of a stored one.
+
+    Exits with 1 if an objective is missed.
+    """
+    from brainloop.cli import render_slas
+
+    for output in outputs:
+        if output.suffix.lower() not in _FORMATS:
+            raise BrainLoopError("ERR_INVALID", f"{output} must end in {', '.join(_FORMATS)}.")
+    earlier = _earlier(checkpoint) if checkpoint else {}
+    made = terminal.client.sla_report(**earlier | _which(sla) | ({"month": month} if month else {}))
+    for output in outputs:
+        _write(made, output)
+    terminal.show(made, lambda it: render_slas.report(it, outputs))
+    return FOUND_SOMETHING if made.met is False else 0
+
+
+@command("apply")
+@click.argument("file")
+def apply_sla(terminal: Terminal, file: str) -> None:
+    """Store an SLA, so that the dashboard shows it and alerts watch it."""
+    from brainloop.cli import render_slas
+
+    terminal.show(terminal.client.apply_sla(file), lambda it: render_slas.slas([it]))
+
+
+@command("list")
+def list_slas(terminal: Terminal) -> None:
+    """List the stored SLAs."""
+    from brainloop.cli import render_slas
+
+    terminal.show(terminal.client.slas(), render_slas.slas)
+
+
+@command("budgets")
+@click.argument("sla")
+def budgets(terminal: Terminal, sla: str) -> None:
+    """Show this month so far, and how much of each error budget is used."""
+    from brainloop.cli import render_slas
+
+    terminal.show(terminal.client.sla_budgets(**_which(sla)), render_slas.report)
+
+
+@command("remove")
+@click.argument("name")
+def remove_sla(terminal: Terminal, name: str) -> None:
+    """Stop watching an SLA."""
+    from brainloop.cli import render_slas
+
+    terminal.show(terminal.client.remove_sla(name), render_slas.slas)
+
+
+@command()
+@click.option("--limit", type=int, default=20, show_default=True)
+def alerts(terminal: Terminal, limit: int) -> None:
+    """List alerts: those that go on, then the latest that have ended."""
+    from brainloop.cli import render_slas
+
+    terminal.show(terminal.client.alerts(limit), render_slas.alerts)
+
+
+@command("add")
+@click.argument("name")
+@click.argument("address", metavar="URL")
+@click.option("--slack", is_flag=True, help="Send the body that Slack's webhooks take.")
+def add_webhook(terminal: Terminal, name: str, address: str, slack: bool) -> None:
+    """Send alerts to a URL, and print the secret that signs them.
+
+    With - for the URL it is read from standard input, and stays out of the process list.
+    """
+    from brainloop.cli import render_slas
+
+    url = sys.stdin.readline() if address == "-" else address
+    added = terminal.client.add_webhook(name, url, "slack" if slack else "standard")
+    terminal.show(added, render_slas.new_webhook)
+
+
+@command("list")
+def list_webhooks(terminal: Terminal) -> None:
+    """List the webhooks, and what waits to be delivered."""
+    from brainloop.cli import render_slas
+
+    terminal.show(terminal.client.webhooks(), render_slas.webhooks)
+
+
+@command("ping")
+@click.argument("name")
+def ping_webhook(terminal: Terminal, name: str) -> int:
+    """Send one signed message to try a webhook."""
+    from brainloop.cli import render_slas
+
+    ping = terminal.client.ping_webhook(name)
+    terminal.show(ping, render_slas.ping)
+    return 0 if ping.delivered else FOUND_SOMETHING
+
+
+@command("remove")
+@click.argument("name")
+def remove_webhook(terminal: Terminal, name: str) -> None:
+    """Stop sending alerts to a webhook."""
+    from brainloop.cli import render_slas
+
+    terminal.show(terminal.client.remove_webhook(name), render_slas.webhooks)
+
+
+def _which(sla: str) -> dict[str, Any]:
+    is_file = sla.lower().endswith((".yaml", ".yml", ".json")) or os.path.exists(sla)  # noqa: PTH110
+    return {"file" if is_file else "name": sla}
+
+
+def _earlier(file: Path) -> dict[str, Any]:
+    """From a checkpoint's note, the JSON of `checkpoint`, or that of a report."""
+    import json
+
+    text = file.read_text("utf-8-sig", errors="replace")
+    if not text.lstrip().startswith("{"):
+        return {"checkpoint": text.strip() + "\n"}
+    try:
+        saved = json.loads(text)
+        return {"checkpoint": saved.get("checkpoint", saved)["text"], "month": saved.get("month")}
+    except (ValueError, KeyError, TypeError):
+        raise BrainLoopError("ERR_INVALID", f"{file} holds no checkpoint.") from None
+
+
+def _write(made: Any, output: Path) -> None:
+    import msgspec
+
+    from brainloop.dashboards.report import Format, render
+
+    kind = output.suffix.lower()[1:]
+    as_json = kind == "json"
+    data = (
+        msgspec.json.format(msgspec.json.encode(made))
+        if as_json
+        else render(made, cast(Format, kind))
+    )
+    try:
+        output.write_bytes(data)
+    except OSError as error:
+        raise BrainLoopError("ERR_INVALID", f"Cannot write {output}: {error.strerror}.") from None
+
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "Look": [report, alerts],
+    "Administer": [
+        click.Group(
+            "sla",
+            [apply_sla, list_slas, budgets, remove_sla],
+            help="Store SLAs, and see their error budgets.",
+        ),
+        click.Group(
+            "webhooks",
+            [add_webhook, list_webhooks, ping_webhook, remove_webhook],
+            help="Say where alerts go.",
+        ),
+    ],
+}

@@ -17,8 +17,9 @@ class Scope(Struct, frozen=True):
     opened_ns: tuple[int, ...]  # of its `project` and `heartbeat` streams, which finds them quickly
 
 
-def queries(scope: Scope, selection: Selection, position: int = 2**63) -> list[str]:
+def queries(scope: Scope, selection: Selection, position: int | None = None) -> list[str]:
     """For stalls, and for outages. Their rows have `start` and `end`, and can overlap."""
+    last = 2**63 if position is None else position
     stalled = selection.sql(when=f"stalled_until_ns > {selection.since_ns}")
     stalls = f"""
         SELECT grp, id, stall.start_ns AS start, coalesce(stall.end_ns, {scope.now_ns}) AS end
@@ -30,7 +31,7 @@ def queries(scope: Scope, selection: Selection, position: int = 2**63) -> list[s
             coalesce(facts.end_ns, {_nanoseconds("facts.end")}) AS end
         FROM events
         WHERE project = {{project:String}} AND opened_ns IN {[*scope.opened_ns]}
-            AND stream IN ('project', 'heartbeat') AND position <= {position}
+            AND stream IN ('project', 'heartbeat') AND position <= {last}
             AND type IN ('outage.declared', 'heartbeat.missed')"""
     return [stalls, outages]
 

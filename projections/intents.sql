@@ -116,12 +116,12 @@ SELECT
     arrayFilter(
         c -> c.1 != '' OR coalesce(c.2, c.3) IS NOT NULL OR c.4 IS NOT NULL,
         arrayConcat(
-            groupArrayIf((facts.model, facts.input_tokens, facts.output_tokens, facts.cost_usd), type = 'step.proposed'),
+            groupArrayIf((facts.model, facts.input_tokens, facts.output_tokens, facts.cost_usd), type IN ('step.proposed', 'tactic.answered')),
             arrayZip(counted.model, counted.input_tokens, counted.output_tokens, counted.cost_usd)
         )
     ),
     if(empty(answers_s) AND its_conversation != '' AND last_state = 'completed' AND latency IS NOT NULL, [assumeNotNull(latency)], answers_s),
-    groupArrayIf(tuple(facts.waited_ns / 1e9), type = 'tactic.settled' AND facts.code IN ('', 'ERR_TACTIC_TIMEOUT')).1,
+    groupArrayIf(tuple(facts.waited_ns / 1e9), type = 'tactic.settled' AND facts.code != 'ERR_OPTION_UNLISTED').1,
     stalled,
     arrayMax(s -> coalesce(s.2, 9223372036854775807), stalled)
 FROM (

@@ -11,7 +11,7 @@ from brainloop.domain.figures import (
     Period,
 )
 from brainloop.domain.requests import Nothing
-from brainloop.domain.streams import PROJECT
+from brainloop.domain.streams import INTENT, PROJECT
 from brainloop.domain.values import Object
 from brainloop.domain.views import Caller
 from brainloop.projections import kpis, lists, queries
@@ -26,10 +26,18 @@ def scope_of(backend: Backend, project: str, now_ns: int) -> Scope:
     return Scope(project, now_ns, opened_ns)
 
 
+def goal_of(backend: Backend, caller: Caller, intent_id: str) -> str:
+    """Content that is encrypted or archived never reaches ClickHouse."""
+    return backend.committer.store.goal(f"{caller.project}/{INTENT}{intent_id}")
+
+
 class Figures(Backend):
     def intents(self, caller: Caller, query: ListQuery) -> list[IntentRow]:
         """Intents, newest first unless told."""
-        return lists.intents(self.clickhouse, caller.project, query)
+        rows = lists.intents(self.clickhouse, caller.project, query)
+        for row in rows:
+            row.goal = row.goal or goal_of(self, caller, row.id)
+        return rows
 
     def count_intents(self, caller: Caller, query: ListQuery) -> int:
         """How many intents a list holds, on all of its pages."""

@@ -1,7 +1,8 @@
 """SLA reports and alerts."""
 
-from brainloop.server.backend import Backend
+from brainloop.server.alerts import Alerts
+from brainloop.server.reports import Reports
 
 
-class Slas(Backend):
+class Slas(Reports, Alerts):
     pass

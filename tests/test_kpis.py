@@ -13,7 +13,7 @@ import brainloop
 from brainloop import BrainLoopError, StepDecision
 from brainloop.domain.commands import TacticalAnswer, TacticalRequest
 from brainloop.domain.values import from_ns, to_ns
-from brainloop.projections import projector
+from brainloop.projections import tables
 from brainloop.store.sqlite import SqliteRecorder
 from tests.support import Clock, act
 
@@ -212,14 +212,14 @@ def test_rebuild_changes_no_figure(shop):
 def test_duplicates_and_disorder_change_no_row_even_before_a_merge(shop, tmp_path):
     events = list(enumerate(SqliteRecorder(shop.home).log(0, 10_000, 10**9)[1], start=1))
     clickhouse = clickhouse_connect.get_client(
-        interface="chdb", path=str(tmp_path), settings=projector.SETTINGS
+        interface="chdb", path=str(tmp_path), settings=tables.SETTINGS
     )
 
     def rows_after(batches):
-        projector.create_tables(clickhouse)
+        tables.create_tables(clickhouse)
         clickhouse.command("SYSTEM STOP MERGES")
         for batch in batches:
-            projector.project(clickhouse, batch)
+            tables.project(clickhouse, batch)
         return clickhouse.raw_query("SELECT * FROM intents FINAL ORDER BY id", fmt="JSONEachRow")
 
     shuffled = random.Random(1).sample(events * 2, len(events) * 2)

@@ -1,0 +1,41 @@
+"""The report as HTML that needs no other file and runs no script."""
+
+from datetime import date, datetime
+from importlib.resources import files
+
+from jinja2 import Environment, StrictUndefined
+
+from brainloop.dashboards.report import charts
+from brainloop.domain.sla import duration
+from brainloop.domain.sla_views import SlaReport
+from brainloop.domain.values import zone_named
+
+_HERE = files(__package__)
+_TONES = {True: "met", False: "missed", None: "unknown"}
+
+
+def html(report: SlaReport) -> str:
+    zone = zone_named(report.timezone)
+
+    def local(moment: datetime, seconds: bool = False) -> str:
+        at = moment.astimezone(zone)
+        return f"{at.day} {at:%b %H:%M}" + f":{at:%S}" * seconds
+
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {
+        "local": local,
+        "duration": duration,
+        "tone": _TONES.get,
+        "chart": charts.daily,
+        "number": lambda it: f"{it:,.1f}".removesuffix(".0"),
+        "plain": lambda text: text.replace("`", ""),
+    }
+    as_of = report.as_of.astimezone(zone)
+    return environment.from_string(_HERE.joinpath("report.html").read_text("utf-8")).render(
+        report=report,
+        style=_HERE.joinpath("report.css").read_text("utf-8"),
+        month=f"{date.fromisoformat(report.month + '-01'):%B %Y}",
+        as_of=f"{as_of.day} {as_of:%B %Y, %H:%M}",
+    )

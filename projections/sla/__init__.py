@@ -1,0 +1,1 @@
+"""SLAs: their files, what each objective counts, and the report."""

@@ -1,0 +1,166 @@
+"""Objectives and their results, as a manager would say them."""
+
+from datetime import date, timedelta
+from fractions import Fraction
+from itertools import groupby
+from math import floor
+
+from brainloop.domain.sla import (
+    WEEKDAYS,
+    Counts,
+    Hours,
+    Objective,
+    Outcome,
+    budget,
+    duration,
+    evidence_needed,
+    value_of,
+)
+from brainloop.domain.values import Object
+from brainloop.projections.sla.measures import MEASURES
+
+_ENDINGS = {
+    "deadline": "It missed its deadline",
+    "give_up": "The agent gave up",
+    "take_over": "A person took it over",
+    "hand_off": "It was handed to a person",
+    "erasure": "It was cancelled when its data was erased",
+    "run_failed": "The run failed",
+}
+_PARTS = {"brain_s": "the model", "harness_s": "actions", "people_s": "waiting for people"}
+
+
+def label(objective: Objective) -> str:
+    name = f"Repeatability, pass^{objective.k}" if objective.k else MEASURES[objective.kpi].label
+    return f"{name} ({objective.action})" if objective.action else name
+
+
+def promise(objective: Objective) -> str:
+    if objective.kpi == "downtime":
+        return f"The service is down for at most {duration(objective.limit)} a month"
+    side, absolute = ("least", "All") if objective.at_least else ("most", "No")
+    share = (
+        f"At {side} {_exact(objective.limit * 100)}% of" if objective.allowed_share else absolute
+    )
+    return f"{share} {MEASURES[objective.kpi].things} are {_quality(objective)}"
+
+
+def shown(objective: Objective, counts: Counts) -> str:
+    """With as many digits as it takes to tell the figure from the limit, from none and from all."""
+    if (value := value_of(objective, counts)) is None:
+        return "–"
+    downtime = objective.kpi == "downtime"
+    number, unit = (value, " min") if downtime else (value * 100, "%")
+    marks: list[Fraction | int]
+    marks = [0, objective.limit / 60] if downtime else [0, objective.limit * 100, 100]
+
+    def tells(rounded: Fraction) -> bool:
+        return all((rounded < it, rounded > it) == (number < it, number > it) for it in marks)
+
+    digits = next((n for n in range(1 if downtime else 2, 12) if tells(round(number, n))), 12)
+    return _exact(round(number, digits)) + unit
+
+
+def sentence(objective: Objective, counts: Counts, outcome: Outcome) -> str:
+    measure, allowed = MEASURES[objective.kpi], budget(objective, counts)
+    if objective.kpi == "downtime":
+        if outcome == "No data":
+            return "No work was recorded, so nothing shows that the service was up."
+        if not counts.bad:
+            return "The service was never down."
+        gap = duration(abs(allowed - counts.bad))
+        margin = f"{gap} more than allowed" if outcome == "Missed" else f"with {gap} to spare"
+        return f"The service was down for {duration(counts.bad)}, {margin}."
+    if outcome == "No data":
+        return f"There were no {measure.things}."
+    part = counts.good if objective.at_least else counts.bad
+    found = (
+        f"{_exact(round(part, 1))} of {_exact(counts.total)} {measure.things} "
+        f"{'was' if part == 1 else 'were'} {_quality(objective)}"
+    )
+    if outcome == "Not enough evidence":
+        return f"{found}. It takes {evidence_needed(objective, measure.sampled):,} to judge."
+    margin = _exact(round(abs((allowed if objective.k else floor(allowed)) - counts.bad), 1))
+    if outcome == "Missed":
+        return f"{found}: {margin} too {'few' if objective.at_least else 'many'}."
+    return f"{found}, with {'none' if margin == '0' else margin} to spare."
+
+
+def change(objective: Objective, now: Counts, before: Counts, month: date) -> str:
+    new, old, name = value_of(objective, now), value_of(objective, before), f"{month:%B}"
+    if old is None:
+        return f"No data for {name}"
+    if new is None:
+        return f"{name}: {shown(objective, before)}"
+    if new == old:
+        return f"The same as in {name}"
+    word = "Better" if (new > old) == objective.at_least else "Worse"
+    return f"{word} than in {name} ({shown(objective, before)})"
+
+
+def summary(outcomes: list[Outcome], final: bool) -> str:
+    met, missed, n = outcomes.count("Met"), outcomes.count("Missed"), len(outcomes)
+
+    def some(count: int, done: str) -> str:
+        verb = ("was", "were") if final else ("is", "are")
+        which = (
+            "the objective"
+            if n == 1
+            else f"{'all' if count == n else f'{count} of'} {n} objectives"
+        )
+        return f"{which} {verb[count != 1]} {done}"
+
+    unknown = n - met - missed
+    if unknown == n:
+        text = "there is too little data to judge any objective"
+    else:
+        text = some(missed, "missed") if missed else some(met, "met")
+        text += f", and {unknown} cannot be judged on the data" * bool(unknown)
+    return f"{text.capitalize()}." if final else f"So far {text}."
+
+
+def service_hours(shifts: tuple[Hours, ...]) -> str:
+    def days(numbers: tuple[int, ...]) -> str:
+        runs = groupby(enumerate(numbers), key=lambda it: it[1] - it[0])
+        names = [[WEEKDAYS[day].title() for _, day in run] for _, run in runs]
+        return ", ".join(f"{it[0]} to {it[-1]}" if len(it) > 1 else it[0] for it in names)
+
+    def clock(after: timedelta) -> str:
+        hour, minute = divmod(int(after.total_seconds()) // 60, 60)
+        return f"{hour % 24:02}:{minute:02} the next day" if hour > 24 else f"{hour:02}:{minute:02}"
+
+    spans = (f"{days(it.days)}, {clock(it.opens)} to {clock(it.closes)}" for it in shifts)
+    return "; ".join(spans) or "At all times"
+
+
+def cause(row: Object, slow: bool) -> str:
+    """From facts alone, so that it reads the same after content is erased."""
+    said = []
+    if row["cause"]:
+        said.append(_ENDINGS.get(row["cause"], f"It ended with {row['cause']}"))
+    elif row["state"] != "completed":
+        said.append(f"It was still open ({row['state'].replace('_', ' ')})")
+    if "wrong" in (row["verdict"], row["review"]):
+        judge = row["verdict_source"] if row["verdict"] == "wrong" else "person"
+        done = "It was reported as done, but a" if row["state"] == "completed" else "A"
+        said.append(f"{done} {judge} found it wrong")
+    said += [
+        f"{action}: {code or 'its reported success was untrue'}"
+        for action, code in row["faults"][:3]
+    ]
+    part = max(_PARTS, key=lambda it: row[it] or 0)
+    if slow and row["latency_s"] and row[part]:
+        whole = duration(row["latency_s"])
+        said.append(f"Of {whole}, {duration(row[part])} went on {_PARTS[part]}")
+    return " ".join(f"{it}." for it in said)
+
+
+def _quality(objective: Objective) -> str:
+    within = f"{_exact(objective.within_s or 0)} s"
+    return MEASURES[objective.kpi].quality.format(within=within, k=objective.k)
+
+
+def _exact(number: Fraction | float) -> str:
+    return (
+        f"{float(number):,.12g}" if number >= 1 else f"{float(number):.12f}".rstrip("0").rstrip(".")
+    )
