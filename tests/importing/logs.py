@@ -2,10 +2,13 @@
 
 import gzip
 import json
+from contextlib import closing
 from types import SimpleNamespace
 
 from brainloop.domain.commands import Run
 from brainloop.ingest.admit import admit
+from brainloop.store.opening import open_recorder
+from brainloop.store.settings import Settings
 
 NOON = "2026-03-14T12:00:00Z"
 NOON_NS = 1_773_489_600 * 10**9
@@ -37,6 +40,12 @@ def write(path, *lines):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(gzip.compress(data) if path.suffix == ".gz" else data)
     return path
+
+
+def stored_bytes(folder):
+    """Every event. The file itself has large ones compressed."""
+    with closing(open_recorder(Settings(folder))) as recorder:
+        return b"".join(recorder.log(0, 10**6, 10**9)[1])
 
 
 def actions(run):

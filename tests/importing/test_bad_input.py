@@ -113,9 +113,9 @@ def test_nan_nul_and_half_an_emoji_reach_the_figures(store, load):
     odd = chat(user("a\0b \ud83d"), calls("re\0fund", amount=float("nan")), result(), agent())
     load(odd | {"id": "odd", "cost": float("nan"), "time": NOON}, chat(cost=2))
 
-    details = [it["content"].get("details", [{}])[0] for it in store.events("odd")]
-    [call] = [it for it in details if "params" in it]
-    assert (call["facts"]["name"], call["params"]) == ("re%00fund", {"amount": None})
+    [call] = [it for it in store.events("odd")[1:] if it["facts"]["spans"][0]["kind"] == "tool"]
+    name, params = call["facts"]["spans"][0]["name"], call["content"]["details"][0]["params"]
+    assert (name, params) == ("re%00fund", {"amount": None})
     assert store.intent("odd").goal == "a\0b \ufffd"
     assert [store.kpis()[name] for name in ("completed", "actions", "cost_usd")] == [2, 1, 2]
 

@@ -6,6 +6,7 @@ from functools import partial
 import pytest
 
 import brainloop
+from tests.importing.logs import stored_bytes
 from tests.support import ROOT, real_data, run_cli
 
 TAU, SONNET, TELECOM = "gpt-4o-airline", "claude-sonnet-4-5_airline", "gpt-4.1_telecom"
@@ -121,7 +122,7 @@ def test_the_airline_policy_flags_the_runs_that_it_would_have_stopped(data):
 
 
 def test_the_answer_key_and_the_run_settings_are_not_stored(data):
-    stored = b"".join(file.read_bytes() for file in data.iterdir() if file.is_file())
+    stored = stored_bytes(data)
 
     assert b"transfer_to_human_agents" in stored
     for key in ("llm_args", "reward_info", "evaluation_criteria", "gt_data_hash", '"kwargs"'):
