@@ -4,36 +4,16 @@ import msgspec
 
 from brainloop.domain.reflexes import (
     FIRING,
-    WATCH,
     Firing,
     FiringQuery,
     ReflexFigures,
     ReflexFilter,
     ReflexQuery,
 )
-from brainloop.domain.values import Object, from_ns, to_ns, zone_named
+from brainloop.domain.values import SECOND, Object, from_ns, to_ns, zone_named
 from brainloop.projections.clickhouse import ClickHouse
 
-# One row for each firing or watch. No aggregate here is moved by an event that arrived twice.
-_RECORDS = f"""(
-SELECT stream,
-    max(type = 'reflex.fired') AS fired,
-    anyIf(facts.agent, version = 1) AS agent,
-    anyIf(facts.name, version = 1) AS name,
-    anyIf(facts.policy, version = 1) AS policy,
-    anyIf(facts.action_type, version = 1) AS action_type,
-    anyIf(facts.start_ns, version = 1) AS start_ns,
-    max(facts.samples) AS seen,
-    max(facts.unreadable) AS not_read,
-    max(facts.unrecorded) AS not_recorded,
-    max(facts.status) AS status,
-    max(facts.reaction_ns) / 1e6 AS reaction_ms,
-    argMaxIf(facts.verdict, version, type = 'reflex.judged') AS verdict
-    %s
-FROM events
-WHERE project = {{project:String}}
-    AND (startsWith(stream, '{FIRING}') OR startsWith(stream, '{WATCH}'))
-GROUP BY stream HAVING min(version) = 1)"""
+_CLOCK_SKEW_NS = 86_400 * SECOND  # by which a sensor's host may be ahead of the backend
 _CONTENT = ", anyIf(content, version = 1) AS sample, anyIf(content, type = 'reflex.acted') AS said"
 _FIGURES = """
     sum(seen) AS samples,
@@ -71,29 +51,54 @@ _VERDICTS = {
 }
 
 
+def records(since_ns: int = 0, position: int | None = None, more: str = "") -> str:
+    """SQL for one row a firing or watch. No column is moved by an event that arrived twice."""
+    return f"""(
+        SELECT stream,
+            max(type = 'reflex.fired') AS fired,
+            anyIf(facts.agent, version = 1) AS agent,
+            anyIf(facts.name, version = 1) AS name,
+            anyIf(facts.policy, version = 1) AS policy,
+            anyIf(facts.action_type, version = 1) AS action_type,
+            anyIf(facts.start_ns, version = 1) AS start_ns,
+            max(facts.samples) AS seen,
+            max(facts.unreadable) AS not_read,
+            max(facts.unrecorded) AS not_recorded,
+            max(facts.status) AS status,
+            max(facts.reaction_ns) / 1e6 AS reaction_ms,
+            argMaxIf(facts.verdict, version, type = 'reflex.judged') AS verdict
+            {more}
+        FROM events
+        WHERE project = {{project:String}} AND startsWith(type, 'reflex.')
+            AND opened_ns >= {since_ns - _CLOCK_SKEW_NS}
+            {"" if position is None else f"AND position <= {position}"}
+        GROUP BY stream HAVING min(version) = 1)"""
+
+
 def figures(clickhouse: ClickHouse, project: str, query: ReflexQuery) -> list[ReflexFigures]:
     zone_named(query.tz)
     sql = f"""SELECT agent, name, {_GROUPS[query.by]} AS `group`, {_FIGURES}
-              FROM {_RECORDS % ""} WHERE {_picked(query)}
+              FROM {_picked(query)}
               GROUP BY agent, name, `group` ORDER BY agent, name, min(start_ns)"""
     return msgspec.convert(_rows(clickhouse, project, query, sql), list[ReflexFigures])
 
 
 def total(clickhouse: ClickHouse, project: str, query: ReflexFilter) -> ReflexFigures:
     """Of all the reflexes that the filter picks."""
-    sql = f"SELECT {_FIGURES} FROM {_RECORDS % ''} WHERE {_picked(query)}"
+    sql = f"SELECT {_FIGURES} FROM {_picked(query)}"
     return msgspec.convert(_rows(clickhouse, project, query, sql)[0], ReflexFigures)
 
 
 def firings(clickhouse: ClickHouse, project: str, query: FiringQuery) -> list[Firing]:
-    sql = f"""SELECT * FROM {_RECORDS % _CONTENT}
-              WHERE fired AND {_picked(query)} AND {_VERDICTS[query.verdict]}
+    sql = f"""SELECT * FROM {_picked(query, _CONTENT)} AND fired AND {_VERDICTS[query.verdict]}
               ORDER BY start_ns DESC, stream DESC LIMIT {query.limit} OFFSET {query.offset}"""
     return [_firing(row) for row in _rows(clickhouse, project, query, sql)]
 
 
-def _picked(query: ReflexFilter) -> str:
-    return " AND ".join(["true", *(sql for name, sql in _PICKS.items() if getattr(query, name))])
+def _picked(query: ReflexFilter, more: str = "") -> str:
+    picks = ["true", *(sql for name, sql in _PICKS.items() if getattr(query, name))]
+    since_ns = to_ns(query.since) if query.since else 0
+    return f"{records(since_ns, more=more)} WHERE {' AND '.join(picks)}"
 
 
 def _rows(clickhouse: ClickHouse, project: str, query: ReflexFilter, sql: str) -> list[Object]:

@@ -66,7 +66,7 @@ class Reflex:
         return self._arc.sense(sample)
 
     def sync(self) -> None:
-        """Delivers all that is recorded and takes up the present rule, now. It raises on failure."""
+        """Delivers all that is recorded and takes up the present rule now, or raises."""
         self._arc.note_samples()
         self._exchange()
         if self._arc.note_samples():  # there was no room for them before
