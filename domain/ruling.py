@@ -5,14 +5,12 @@ from hashlib import blake2b
 
 from msgspec.structs import replace
 
-from brainloop.domain.commands import ActionRequest, StepDecision
 from brainloop.domain.contracts import Contract
 from brainloop.domain.events import SEMANTICS, Finding, Ruling
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.judgement import Judgement, handed_back
 from brainloop.domain.loop import Hold, Loop, Proposal
-from brainloop.domain.policy import NO_POLICY, Policy
-from brainloop.domain.spans import Span
+from brainloop.domain.policy import NO_POLICY
 from brainloop.domain.terms import Terms, carries_credential
 from brainloop.domain.values import SECOND
 
@@ -61,17 +59,6 @@ def refuse(hearing: Hearing, hold: Hold, code: str, message: str) -> None:
     """Ends a hold without judging it again."""
     finding = Finding(effect="deny", code=code, rule=hold.ruling.rule, clause=hold.ruling.clause)
     hearing.record(_ruling(hearing, hold.proposal, [(finding, message)], []))
-
-
-def rule_in_hindsight(hearing: Hearing, span: Span, policy: Policy) -> Ruling | None:
-    """What `policy` would have had against a tool call that already happened."""
-    params = span.params if isinstance(span.params, dict) else {}
-    request = ActionRequest(action_type=span.name or "", params=params)
-    decision = StepDecision(id=span.id, kind="act", actions=(request,), inferred=True)
-    proposal = Proposal(decision=decision, proposers=())
-    judged = Judgement(hearing, proposal, policy)
-    objections = sorted(judged.findings, key=lambda it: it[0].effect != "deny")
-    return _ruling(hearing, proposal, objections, judged.shadow) if objections else None
 
 
 def _ruling(

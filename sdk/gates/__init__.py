@@ -1,0 +1,1 @@
+"""Gates for agents that already exist. Each framework's module needs that framework installed."""

@@ -1,0 +1,265 @@
+"""The one gate. Each framework's is a thin layer over it.
+
+It keeps no ruling: asked about a call again, in any process, it says what the Loop recorded.
+"""
+
+import logging
+import time
+from collections.abc import Callable, Coroutine, Iterator
+from contextlib import contextmanager
+from dataclasses import replace as amended
+from typing import Any, TypeVar, cast
+
+from brainloop.domain.commands import Claim, Intent, StatusReport, StepDecision, StepKind, Traced
+from brainloop.domain.contracts import Contract
+from brainloop.domain.errors import BrainLoopError, Kind
+from brainloop.domain.lifecycle import ENDINGS
+from brainloop.domain.requests import ChangeQuery
+from brainloop.domain.values import Json, Object
+from brainloop.domain.views import Answer, StepView
+from brainloop.harness.context import ActionFailed, status_of
+from brainloop.harness.pace import CONCURRENT, Pace, finish
+from brainloop.sdk import operations
+from brainloop.sdk.connection import Connection, new_id
+from brainloop.sdk.gates.calls import (
+    Call,
+    Held,
+    Invoke,
+    Refused,
+    Repeated,
+    as_output,
+    current_trace,
+)
+from brainloop.sdk.running import CHANGE, LONG_POLL_S, STEP
+
+T = TypeVar("T")
+Read = Callable[[Any], tuple[Json, str | Exception | None]]  # a result's output, and its failure
+
+PAUSED = "ERR_TOOL_PAUSED"
+_NOT_RUN = "Not run:"
+_log = logging.getLogger("brainloop")
+
+
+class Gate:
+    """`pace` is the framework's. An async one can use a blocking connection, on other threads."""
+
+    def __init__(self, connection: Connection, pace: Pace, *, shadow: bool, wait_s: float) -> None:
+        self._connection, self._pace = connection, pace
+        self._shadow, self._wait_s = shadow, wait_s
+
+    async def open(self, intent: Intent) -> None:
+        """Opens it unless it is open, and links the current trace to it."""
+        with self._watching_only():
+            try:
+                await self._send(None, intent)
+            except BrainLoopError as error:
+                if error.code != "ERR_ID_REUSED":  # a resumed run may word itself otherwise
+                    raise
+                view = await self._ask(operations.INTENT, None, intent.id)
+                if view.agent != (intent.agent or view.agent):
+                    raise
+            await self.link(intent.id)
+
+    async def link(self, intent_id: str) -> None:
+        if trace_id := current_trace():
+            with self._watching_only():
+                await self._send(intent_id, Traced(id=f"trace-{trace_id}", trace_id=trace_id))
+
+    async def call(
+        self,
+        intent_id: str,
+        call: Call,
+        invoke: Invoke,
+        read: Read = lambda result: (result, None),
+        pauses: tuple[type[BaseException], ...] = (),
+    ) -> Any:
+        """The tool's result. Raises Refused, Held or Repeated, or what the tool raised.
+
+        `pauses` are the exceptions with which a tool has the framework call it again later.
+        """
+        contract = None
+        with self._watching_only():
+            contract = await self._claim(intent_id, await self._admit(intent_id, call))
+        if contract is None:
+            return await invoke(call.params)
+        start_ns = time.time_ns()
+        try:
+            result = await invoke(call.params if self._shadow else contract.params)
+        except pauses:
+            await self._report(contract, start_ns, status="FAILED", error_code=PAUSED)
+            raise
+        except BaseException as error:
+            await self._report(contract, start_ns, **status_of(cast(Exception, error)))
+            if isinstance(error, ActionFailed):
+                raise Refused(f"It failed: {error}") from error
+            raise
+        output, failure = read(result)
+        if failure is not None:
+            said = {"status": "UNKNOWN", "error_code": "ERR_TOOL_FAILED", "message": failure}
+            fields = status_of(failure) if isinstance(failure, Exception) else said
+            await self._report(contract, start_ns, **fields)
+            return result
+        answer = await self._report(contract, start_ns, status="SUCCESS", output=as_output(output))
+        if answer and answer.outcome == "false_success" and not self._shadow:
+            raise Refused.by(answer, "It ran, but its result is not accepted.")
+        return result
+
+    async def _admit(self, intent_id: str, call: Call) -> Contract:
+        """The contract that waits to be claimed. Raises Refused, Held or Repeated."""
+        step = await self._ruling(intent_id, call)
+        if step.phase == "held" and self._wait_s:
+            step = await self._answered(intent_id, step.step, self._wait_s)
+        if step.code == PAUSED:
+            return await self._admit(intent_id, amended(call, id=call.id + "+"))
+        if step.phase == "issued" and step.contract:
+            return step.contract
+        if step.phase == "held":
+            raise Held(intent_id, call, step)
+        if step.phase == "succeeded":
+            raise Repeated(step.output)
+        if step.phase == "claimed":
+            raise Refused("Not run again: it was started before, and may have had its effect.")
+        raise Refused.by(step, _NOT_RUN if step.phase == "rejected" else "Not run again:")
+
+    async def holds(self, intent_id: str, call: Call) -> bool:
+        """For a framework that must know of a pause before it makes the call."""
+        try:
+            return not self._shadow and not await self._admit(intent_id, call)
+        except (Held, Refused, Repeated) as instead:
+            return isinstance(instead, Held)
+
+    async def is_step(self, intent_id: str, step: str) -> bool:
+        try:
+            return bool(await self._ask(STEP, None, intent_id, step=step))
+        except BrainLoopError as error:
+            if error.kind is Kind.MISSING:
+                return False
+            raise
+
+    async def _answered(self, intent_id: str, step_id: str, seconds: float) -> StepView:
+        """The step once it is no longer held, or as it is after so long."""
+        give_up_at = time.monotonic() + seconds
+        while True:
+            step: StepView = await self._ask(STEP, None, intent_id, step=step_id)
+            left_s = give_up_at - time.monotonic()
+            if step.phase != "held" or left_s <= 0:
+                return step
+            query = ChangeQuery(since=step.version, wait_s=min(left_s, LONG_POLL_S))
+            await self._ask(CHANGE, query, intent_id)
+
+    async def all_answered(self, holds: list[Object], seconds: float) -> bool:
+        """`holds` are the `details` of held calls."""
+        give_up_at = time.monotonic() + seconds
+        for hold in holds:
+            left_s = give_up_at - time.monotonic()
+            if (await self._answered(hold["intent_id"], hold["step"], left_s)).phase == "held":
+                return False
+        return True
+
+    async def finish(self, intent_id: str, *, failed: bool = False) -> None:
+        """Claims that it is done, and gives up if that is refused. It never fails the run."""
+        try:
+            await self._across(self._connection.ship(intent_id))
+            view = await self._ask(operations.INTENT, None, intent_id)
+            if view.state in (*ENDINGS, "rolling_back"):
+                return
+            for contract in (it.contract for it in view.running if not it.claimed):
+                await self._report(contract, None, status="FAILED", error_code="ERR_NOT_STARTED")
+            kinds: tuple[StepKind, ...] = ("give_up",) if failed else ("finish", "give_up")
+            for kind in kinds:
+                decision = StepDecision(id=new_id(), kind=kind, inferred=True)
+                if (await self._send(intent_id, decision)).ruling != "rejected":
+                    return
+        except BrainLoopError as error:
+            _log.warning("Intent %s is left open: %s", intent_id, error)
+
+    async def _ruling(self, intent_id: str, call: Call) -> StepView:
+        try:
+            decision = call.decision()
+            reply = await self._across(self._connection.send(decision, intent_id))
+        except BrainLoopError as error:
+            about_the_call = (Kind.INVALID, Kind.TOO_LARGE)
+            if error.code == "ERR_INTENT_ENDED" or (
+                error.kind in about_the_call and not self._shadow
+            ):
+                raise Refused.by(error, _NOT_RUN) from error
+            raise
+        if not reply.duplicate:
+            return _first_view(cast(Answer, reply.answer))
+        await self._across(self._connection.ship(intent_id))
+        return await self._ask(STEP, None, intent_id, step=decision.id)
+
+    async def _claim(self, intent_id: str, contract: Contract) -> Contract:
+        if contract.shadow and not self._shadow:
+            raise Refused(
+                f"{_NOT_RUN} intent {intent_id} was opened in shadow, so it has no ruling."
+            )
+        try:
+            await self._send(intent_id, Claim(id=new_id(), action_id=contract.action_id))
+        except BrainLoopError as error:
+            if error.kind is Kind.CONFLICT:
+                raise Refused.by(error, _NOT_RUN) from error
+            raise
+        return contract
+
+    async def _report(
+        self, contract: Contract, start_ns: int | None, **fields: Any
+    ) -> Answer | None:
+        """The tool has run, so an outage must not look like its failure: the report goes later."""
+        if fields["status"] == "UNKNOWN" and contract.effect == "read":
+            fields["status"] = "FAILED"
+        if message := fields.get("message"):
+            fields["message"] = message[:2000]
+        end_ns = start_ns and max(start_ns, time.time_ns())
+        fields |= {"id": new_id(), "action_id": contract.action_id, "attempt": contract.attempt}
+        report = StatusReport(start_ns=start_ns, end_ns=end_ns, **fields)
+        self._connection.log.append(contract, report)
+        try:
+            answer = await self._send(contract.intent_id, report)
+        except BaseException as error:
+            self._connection.postpone(report)
+            if isinstance(error, BrainLoopError):
+                return None
+            raise
+        self._connection.log.shipped(report.id)
+        return answer
+
+    @contextmanager
+    def _watching_only(self) -> Iterator[None]:
+        """In shadow, no trouble with BrainLoop may stop the agent."""
+        try:
+            yield
+        except BrainLoopError as error:
+            if not self._shadow:
+                raise
+            _log.warning("A gate in shadow could not record: %s", error)
+
+    async def _send(self, intent_id: str | None, command: object) -> Answer:
+        return cast(Answer, (await self._across(self._connection.send(command, intent_id))).answer)
+
+    async def _ask(
+        self, operation: operations.Operation[T], query: object, intent_id: str, **path: str
+    ) -> T:
+        trip = self._connection.call(operation, query, intent_id=intent_id, **path)
+        return await self._across(trip)
+
+    async def _across(self, trip: Coroutine[Any, Any, T]) -> T:
+        if self._pace is self._connection.pace:
+            return await trip
+        if self._pace is CONCURRENT:
+            return cast(T, await CONCURRENT.call(finish, trip))
+        trip.close()
+        raise TypeError("This run is not async, so its gate needs a Client, not an AsyncClient")
+
+
+def _first_view(answer: Answer) -> StepView:
+    return StepView(
+        phase="issued" if answer.ruling == "approved" else answer.ruling or "rejected",
+        version=answer.version,
+        step=answer.step or "",
+        code=answer.code,
+        message=answer.message,
+        rule=answer.rule,
+        clause=answer.clause,
+        contract=next(iter(answer.contracts), None),
+    )

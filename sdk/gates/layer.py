@@ -1,0 +1,52 @@
+"""What every framework's gate takes, and how it words a run as an intent."""
+
+import math
+from typing import Any
+
+from brainloop.domain.commands import Intent
+from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.values import Object
+from brainloop.harness.pace import BLOCKING, CONCURRENT
+from brainloop.sdk.async_client import AsyncClient
+from brainloop.sdk.client import Client
+from brainloop.sdk.connection import new_id
+from brainloop.sdk.gates.gate import Gate
+
+_GOAL_CHARACTERS = 10_000
+
+
+class Layer:
+    def __init__(
+        self,
+        client: Client | AsyncClient | None = None,
+        *,
+        shadow: bool = False,
+        wait: bool | float = False,
+        **fields: Any,
+    ) -> None:
+        """Without a `client`, it speaks to BRAINLOOP_URL with BRAINLOOP_KEY.
+
+        In `shadow` it records what the policy would have done, and lets the call through. With
+        `wait`, a held call waits in place (so many seconds, or for ever) before the run is paused.
+        `fields` are those of Intent, such as agent, subject, tags and id. Each can be a function
+        of the framework's context.
+        """
+        if unknown := fields.keys() - (set(Intent.__struct_fields__) - {"observed"}):
+            raise BrainLoopError("ERR_INVALID", f"A gate has no option {min(unknown)!r}.")
+        client = client or Client()
+        connection = (client.core if isinstance(client, Client) else client).connection
+        wait_s = math.inf if wait is True else float(wait)
+        self._fields, self._shadow = fields, shadow
+        self._blocking = Gate(connection, BLOCKING, shadow=shadow, wait_s=wait_s)
+        self._gate = Gate(connection, CONCURRENT, shadow=shadow, wait_s=wait_s)
+
+    def _intent(self, context: object, goal: str | None, **found: Any) -> Intent:
+        """`found` is what the framework knows of the run. The user's own fields outrank it."""
+        given = {name: it(context) if callable(it) else it for name, it in self._fields.items()}
+        fields: Object = {"id": new_id(), "goal": (goal or "(no prompt)")[:_GOAL_CHARACTERS]}
+        fields |= {name: _as_id(value) for name, value in found.items() if value}
+        return Intent(shadow=self._shadow, **fields | given)
+
+
+def _as_id(value: object) -> str:
+    return str(value).replace("/", "%2F")

@@ -1,0 +1,210 @@
+"""The gate for the OpenAI Agents SDK."""
+
+import inspect
+import math
+from collections.abc import Collection
+from contextvars import ContextVar
+from copy import copy
+from functools import cache
+from typing import Any, TypeVar, cast
+
+from agents import Agent, AgentHooks, FunctionTool, RunContextWrapper, RunState, Tool, UserError
+from agents.tool import (
+    maybe_invoke_function_tool_failure_error_function,
+    set_function_tool_failure_error_function,
+)
+from agents.tool_context import ToolContext
+from agents.tracing import get_current_trace
+
+from brainloop.domain import payloads
+from brainloop.domain.values import Json, Object
+from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
+from brainloop.sdk.gates.layer import Layer
+
+A = TypeVar("A", bound=Agent[Any])
+
+_KEY = "brainloop_intent"
+_outer: ContextVar[str | None] = ContextVar("intent", default=None)  # of a run inside a tool
+_failures: ContextVar[list[Exception]] = ContextVar("failures")  # of the tool that is running
+
+
+class OpenAIAgentsGate(Layer):
+    """`OpenAIAgentsGate().guard(agent)`. Functions among its fields are given the run's context."""
+
+    def guard(self, agent: A, *, ungated: Collection[str] = ()) -> A:
+        """Gates the agent in place, and every agent that it hands off to or uses as a tool.
+
+        Only function tools can be ruled on. Any other stops the run unless `ungated` names it.
+        """
+        if not isinstance(agent.hooks, _Hooks):
+            agent.__class__ = _guarded(cast(Any, type(agent)))
+            agent.hooks = _Hooks(self, agent.hooks or AgentHooks(), ungated)
+            targets = [_target_of(it) for it in (*agent.handoffs, *agent.tools)]
+            for target in filter(None, targets):
+                self.guard(target, ungated=ungated)
+        return agent
+
+    async def resume(self, paused: Any, seconds: float = math.inf) -> RunState[Any]:
+        """Waits for people to answer what a paused result or state holds. Run what it returns.
+
+        It only lets the calls come to the gate again, where the Loop's ruling decides.
+        """
+        state = cast(RunState[Any], paused if isinstance(paused, RunState) else paused.to_state())
+        intent_id = _intent_id(state._context)
+        for item in state.get_interruptions():
+            call = _call(item.call_id or "", item.qualified_name or "", item.arguments or "")
+            hold = {"intent_id": intent_id, "step": call.decision().id}
+            if await self._gate.is_step(**hold) and await self._gate.all_answered([hold], seconds):
+                state.approve(item)
+        return state
+
+    def _gated(self, tool: FunctionTool) -> FunctionTool:
+        gate = self._gate
+
+        async def needs_approval(context: Any, params: Object, call_id: str) -> bool:
+            own: Any = tool.needs_approval
+            own = own(context, params, call_id) if callable(own) else own
+            if await own if inspect.isawaitable(own) else own:
+                return True
+            return await gate.holds(_intent_id(context), Call(call_id, tool.qualified_name, params))
+
+        async def invoke(context: ToolContext[Any], arguments: str) -> Any:
+            intent_id, failures = _intent_id(context), list[Exception]()
+            call = _call(context.tool_call_id, tool.qualified_name, arguments)
+
+            async def run(params: Object) -> Any:
+                ruled = arguments if params is call.params else payloads.encode(params).decode()
+                _failures.set(failures)  # each call has a task of its own
+                return await _inside(intent_id, _noting(tool), context, ruled)
+
+            try:
+                await gate.link(intent_id)  # a resumed run may have a new trace
+                return await gate.call(intent_id, call, run, lambda it: _read(it, failures))
+            except (Held, Refused, Repeated) as instead:
+                return str(instead)
+
+        async def delegate(context: ToolContext[Any], arguments: str) -> Any:
+            return await _inside(_intent_id(context), tool, context, arguments)
+
+        gated = copy(tool)
+        if _target_of(tool):  # like a handoff, it is no action: its agent's tools are
+            gated.on_invoke_tool = delegate
+        else:
+            gated.on_invoke_tool, gated.needs_approval = invoke, needs_approval
+        return gated
+
+
+class _Hooks(AgentHooks[Any]):
+    """Opens and ends the intent, and passes everything on to the agent's own hooks."""
+
+    def __init__(self, layer: OpenAIAgentsGate, own: Any, ungated: Collection[str]) -> None:
+        self.layer, self.own, self.ungated = layer, own, ungated
+        for name in ("on_tool_start", "on_tool_end", "on_llm_start", "on_llm_end"):
+            setattr(self, name, getattr(own, name))
+
+    async def on_start(self, context: Any, agent: Any) -> None:
+        if not _intent_id(context):
+            asked = [it["content"] for it in context.turn_input if it.get("role") == "user"]
+            group = getattr(get_current_trace(), "group_id", None)
+            intent = self.layer._intent(
+                context, _text(asked[-1]) if asked else None, conversation=group
+            )
+            setattr(context.usage, _KEY, intent.id)
+            await self.layer._gate.open(intent)
+        await self.own.on_start(context, agent)
+
+    async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
+        self.layer.guard(agent, ungated=self.ungated)
+        await self.own.on_handoff(context, agent=agent, source=source)
+
+    async def on_end(self, context: Any, agent: Any, output: Any) -> None:
+        await self.own.on_end(context, agent, output)
+        if not _outer.get():
+            await self.layer._gate.finish(_intent_id(context))
+            setattr(context.usage, _KEY, None)  # a context can be used for another run
+
+    def tool(self, tool: Tool) -> Tool:
+        if isinstance(tool, FunctionTool) and tool.name not in self.ungated:
+            return self.layer._gated(tool)
+        if tool.name in self.ungated or self.layer._shadow:
+            return tool
+        raise UserError(
+            f"BrainLoop cannot rule on {tool.name}: remove it, or list it in `ungated`."
+        )
+
+
+@cache
+def _guarded(kind: Any) -> Any:
+    """A class, so that an agent's clones are gated too."""
+
+    async def get_all_tools(self: Any, run_context: RunContextWrapper[Any]) -> list[Tool]:
+        if not isinstance(self.hooks, _Hooks):
+            raise UserError(f"The hooks of {self.name} were replaced: guard it again after that.")
+        if not _outer.get() and (intent_id := _intent_id(run_context)):
+            run_context.tool_input = {**(run_context.tool_input or {}), _KEY: intent_id}
+        for server in self.mcp_servers:
+            if not isinstance(server.custom_data_extractor, _NotingMcpErrors):
+                server.custom_data_extractor = _NotingMcpErrors(server.custom_data_extractor)
+        return [self.hooks.tool(it) for it in await kind.get_all_tools(self, run_context)]
+
+    already = getattr(kind, "_brainloop", False)
+    members = {"get_all_tools": get_all_tools, "_brainloop": True}
+    return kind if already else type(kind.__name__, (kind,), members)
+
+
+def _intent_id(context: Any) -> str:
+    """Of a run's context, all hooks share `usage`, and only `tool_input` survives being saved."""
+    saved = context.tool_input.get(_KEY) if isinstance(context.tool_input, dict) else None
+    return _outer.get() or str(getattr(context.usage, _KEY, saved) or "")
+
+
+def _target_of(part: Any) -> Agent[Any] | None:
+    """The agent behind a handoff or a tool."""
+    reference = getattr(part, "_agent_ref", None)
+    target = reference() if reference else getattr(part, "_agent_instance", part)
+    return target if isinstance(target, Agent) else None
+
+
+def _call(call_id: str, tool: str, arguments: str) -> Call:
+    return Call(call_id, tool, payloads.parse_or_keep(arguments.strip() or "{}"))
+
+
+async def _inside(intent_id: str, tool: FunctionTool, context: Any, arguments: str) -> Any:
+    token = _outer.set(intent_id)
+    try:
+        return await tool.on_invoke_tool(context, arguments)
+    finally:
+        _outer.reset(token)
+
+
+def _noting(tool: FunctionTool) -> FunctionTool:
+    """The SDK turns a tool's exception into text for the model, which is not a success."""
+
+    async def note(context: Any, error: Exception) -> Any:
+        _failures.get().append(error)
+        return await maybe_invoke_function_tool_failure_error_function(
+            function_tool=tool, context=context, error=error
+        )
+
+    return set_function_tool_failure_error_function(copy(tool), note)
+
+
+class _NotingMcpErrors:
+    """A server's `custom_data_extractor`, which is the only hook that is told of `isError`."""
+
+    def __init__(self, own: Any) -> None:
+        self._own = own
+
+    def __call__(self, result: Any) -> Any:
+        if result.is_error:
+            _failures.get([]).append(RuntimeError(str(result.tool_output)))
+        return self._own and self._own(result)
+
+
+def _read(result: Any, failures: list[Exception]) -> tuple[Json, Exception | None]:
+    is_text = isinstance(result, dict) and result.keys() == {"type", "text"}  # as from MCP
+    return result["text"] if is_text else result, next(iter(failures), None)
+
+
+def _text(content: Any) -> str:
+    return content if isinstance(content, str) else " ".join(it.get("text", "") for it in content)

@@ -1,0 +1,167 @@
+"""What every gate must do, in each real framework."""
+
+import threading
+from contextlib import suppress
+
+import pytest
+
+import brainloop
+from brainloop import ActionFailed, BrainLoopError
+from tests.gates.scripted import (
+    GOAL,
+    LOOK,
+    LangChain,
+    LangGraph,
+    OpenAIAgents,
+    PydanticAI,
+    refund,
+)
+from tests.support import eventually
+
+
+@pytest.fixture(params=[LangChain, LangGraph, OpenAIAgents, PydanticAI])
+def scripted(request, client, shop):
+    def build(*script, through=client, tools=shop.tools, **options):
+        return request.param(through, tools, script, **options)
+
+    return build
+
+
+def facts(client, kind):
+    return [it["facts"] for it in client.events("i1") if it["type"] == kind]
+
+
+def waits(client):
+    return {it.actions[0].params["order"]: it.step for it in client.intent("i1").waiting}
+
+
+def test_an_allowed_call_runs_and_is_recorded(scripted, client, shop):
+    agent = scripted(LOOK, [refund(50)], subject=lambda _: "cust-7", tags={"line": "a"})
+    assert (agent.start(), shop.paid) == (False, [("W1", 50)])
+
+    intent = client.intent("i1")
+    assert (intent.state, intent.goal, intent.tags) == ("completed", GOAL, {"line": "a"})
+    assert intent.results["refund"] == [{"refunded": 50}]
+    assert all(it["inferred"] for it in facts(client, "step.proposed"))
+    assert client.events("i1")[0]["content"]["subject"] == "cust-7"
+
+
+def test_a_denied_call_never_runs_and_the_model_is_told_why(scripted, client, shop):
+    agent = scripted(LOOK, [refund(900)])
+    assert (agent.start(), shop.paid) == (False, [])
+    assert "cannot exceed what was paid" in agent.told[-1]
+    assert "Returns 4.1" in agent.told[-1]
+    # The model then said "Done.", which the completion test does not believe.
+    assert (client.intent("i1").state, facts(client, "step.ruled")[-2]["code"]) == (
+        "failed",
+        "ERR_NOT_DONE",
+    )
+
+
+def test_a_held_call_pauses_the_run_until_a_person_approves(scripted, client, shop):
+    agent = scripted(LOOK, [refund(200)])
+    assert (agent.start(), client.intent("i1").state) == (True, "waiting_human")
+    assert (agent.resume(0), shop.paid) == (True, [])
+
+    threading.Timer(0.1, client.approve, ("i1", waits(client)["W1"])).start()
+    assert (agent.resume(), shop.paid) == (False, [("W1", 200)])
+    assert client.intent("i1").state == "completed"
+    assert [it["kind"] for it in facts(client, "step.proposed")] == ["act", "act", "finish"]
+
+
+def test_two_held_calls_each_get_their_own_answer(scripted, client, shop):
+    agent = scripted(LOOK, [refund(200), refund(300, "W2"), refund(5, "W3")])
+    assert (agent.start(), shop.paid) == (True, [("W3", 5)])
+
+    held = waits(client)
+    client.deny("i1", held["W1"], reason="No receipt.")
+    client.approve("i1", held["W2"], params={"amount": 75})
+    assert (agent.resume(), shop.paid) == (False, [("W2", 75), ("W3", 5)])
+    assert sum("No receipt." in it for it in agent.told) == 1
+    assert len(facts(client, "action.reported")) == 3
+
+
+def test_a_run_needs_no_id_to_be_resumed(scripted, client, shop):
+    agent = scripted(LOOK, [refund(200)], id=None)
+    agent.start()
+    [intent_id] = client.core.connection.transport.service.committer.store.intent_ids("default")
+    client.approve(intent_id, client.intent(intent_id).waiting[0].step)
+    assert (agent.resume(), client.intent(intent_id).state) == (False, "completed")
+
+
+def test_a_held_call_can_wait_in_place(scripted, client, shop):
+    def approve():
+        eventually(lambda: shop.paid)
+        client.approve("i1", eventually(lambda: waits(client))["W1"])
+
+    threading.Thread(target=approve).start()
+    assert not scripted(LOOK, [refund(1, "W0")], [refund(200)], wait=True).start()
+    assert shop.paid == [("W0", 1), ("W1", 200)]
+
+
+def test_a_cancelled_intent_runs_nothing_more(scripted, client, shop):
+    agent = scripted(LOOK, [refund(200)], [refund(5)])
+    agent.start()
+    client.cancel("i1")
+    assert (agent.resume(), shop.paid) == (False, [])
+    assert all("cancelled" in it for it in agent.told[-2:])
+
+
+def test_with_the_backend_down_nothing_runs(scripted, nowhere, shop):
+    with pytest.raises(BrainLoopError, match="ERR_UNAVAILABLE"):
+        scripted([refund(5)], through=brainloop.Client(nowhere, "key")).start()
+    assert shop.paid == []
+
+
+def test_when_the_backend_goes_in_mid_run_the_report_is_kept_and_no_more_runs(
+    scripted, client, shop, monkeypatch
+):
+    async def down(*_):
+        raise BrainLoopError("ERR_UNAVAILABLE", "It is down.")
+
+    def look_up_order(order: str):
+        """Finds an order."""
+        monkeypatch.setattr(client.core.connection.transport, "send", down)
+        return {"total": 500}
+
+    with pytest.raises(Exception, match="It is down"):
+        scripted(LOOK, [refund(5)], tools=[look_up_order, shop.tools[1]]).start()
+    monkeypatch.undo()
+    client.ship()
+    assert (shop.paid, client.intent("i1").results) == ([], {"look_up_order": [{"total": 500}]})
+
+
+def test_in_shadow_everything_runs_and_the_record_says_what_would_not_have(scripted, client, shop):
+    assert not scripted(LOOK, [refund(900)], shadow=True).start()
+    found = [it["rule"] for it in facts(client, "step.ruled")[1]["shadow"]]
+    assert (shop.paid, found) == ([("W1", 900)], ["no-more-than-paid", "large-refund"])
+
+
+def test_in_shadow_an_outage_stops_nothing(scripted, nowhere, shop):
+    scripted([refund(5)], through=brainloop.Client(nowhere, "key"), shadow=True).start()
+    assert shop.paid == [("W1", 5)]
+
+
+def test_a_tool_that_raises_is_no_success(scripted, client):
+    with suppress(RuntimeError):
+        scripted(LOOK, [refund(5, "broken")]).start()
+    report = facts(client, "action.reported")[-1]
+    assert (report["status"], report["error_code"]) == ("UNKNOWN", "RuntimeError")
+
+
+def test_a_failure_without_effect_gives_its_quota_back(scripted, client, shop):
+    def refund_tool(order: str, amount: float):
+        """Pays money back."""
+        if amount == 5:
+            raise ActionFailed("The bank is closed.")
+        return {"refunded": amount}
+
+    refund_tool.__name__ = "refund"
+    scripted(LOOK, [refund(5)], [refund(6)], tools=[shop.tools[0], refund_tool]).start()
+    assert client.intent("i1").results["refund"] == [{"refunded": 6}]
+
+
+def test_the_model_hears_of_a_result_that_fails_its_check(scripted):
+    agent = scripted(LOOK, [refund(5, "short")])
+    agent.start()
+    assert "ERR_CHECK_FAILED" in agent.told[-1]
