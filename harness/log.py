@@ -26,7 +26,7 @@ _PASSING = (Kind.UNAVAILABLE, Kind.BROKEN, Kind.UNAUTHENTICATED)
 Send = Callable[[StatusReport, str], Awaitable[object]]
 
 
-class Line(Struct, kw_only=True, omit_defaults=True):
+class Line(Struct, kw_only=True):
     """What stays of a report once it is shipped: no output and no text, so nothing to erase."""
 
     number: int = 0
