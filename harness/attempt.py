@@ -112,7 +112,8 @@ class Attempt:
 
     async def aside(self, function: Callable[[], T], seconds: float | None = None) -> T:
         """On a helper thread, which is left to run on if it is late."""
-        future = self.helper = threads.start(function)
+        future = threads.start(function)
+        self.helper = future
         if self._event_loop:
             return await _within(asyncio.wrap_future(future), seconds)
         try:

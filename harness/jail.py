@@ -171,12 +171,13 @@ class _Jailed(Cell):
         _, status, used = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if self._cgroup is None:  # its /proc is gone, and its number may be another's
-            last, cpu_ms = self.reading or Reading(0, 0, False, False), 1000 * sum(used[:2])
+            last, cpu_ms = self.reading or Reading(0, 0, 0, False, False), 1000 * sum(used[:2])
             self.meter, self.reading = None, last._replace(cpu_ms=cpu_ms)
         return process.returncode
 
     def is_alone(self) -> bool:
-        return len(processes_beside(self._pid)) == 1
+        one_thread = self.reading is not None and self.reading.tasks == 1
+        return one_thread or len(processes_beside(self._pid)) == 1
 
     def _confine(self, pid: int) -> None:
         self._pid, self._pidfd = pid, os.pidfd_open(pid)

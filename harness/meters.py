@@ -48,6 +48,7 @@ class Bounds(NamedTuple):
 class Reading(NamedTuple):
     cpu_ms: float
     peak_bytes: int
+    tasks: int
     out_of_memory: bool
     out_of_processes: bool
 
@@ -103,7 +104,9 @@ class Cgroup:
                 cpu_ms = _number(self._cpu, "cpuacct.usage") / 1e6
                 peak = _number(self._memory, "memory.max_usage_in_bytes")
                 kills = _number(self._memory, "memory.oom_control", b"oom_kill")
-            return Reading(cpu_ms, peak, kills > 0, _number(self._pids, "pids.events", b"max") > 0)
+            tasks = _number(self._pids, "pids.current")
+            refused = _number(self._pids, "pids.events", b"max")
+            return Reading(cpu_ms, peak, tasks, kills > 0, refused > 0)
         except OSError:
             return None
 
@@ -132,23 +135,25 @@ class Rlimits:
 
     def read(self) -> Reading | None:
         ticks = tasks = held_kb = 0
-        for folder in processes_beside(self._pid):
+        folders = processes_beside(self._pid)
+        for folder in folders:
             with suppress(OSError, ValueError):  # it has just ended
-                fields = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+                fields = _read(folder, "stat").rpartition(b")")[2].split()
                 ticks, tasks = ticks + sum(map(int, fields[11:15])), tasks + int(fields[17])
-                # Shared pages are split between their users, as forks share most of theirs.
-                held_kb += _number(folder, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:")
+                held_kb += _held_kb(folder, alone=len(folders) == 1)
+        if not tasks:
+            return None
         self._peak = max(self._peak, held_kb * 1024)
-        return (
-            Reading(
-                ticks * 1000 / os.sysconf("SC_CLK_TCK"),
-                self._peak,
-                self._peak > self._bounds.memory_bytes,
-                tasks > self._bounds.processes,
-            )
-            if tasks
-            else None
-        )
+        over = self._peak > self._bounds.memory_bytes, tasks > self._bounds.processes
+        return Reading(ticks * 1000 / os.sysconf("SC_CLK_TCK"), self._peak, tasks, *over)
+
+
+def _held_kb(folder: str, *, alone: bool) -> int:
+    """Memory of its own, and not the libraries that it maps."""
+    if alone:  # the kernel knows one process's peak, also between two looks
+        most, of_files = _numbers(folder, "status", b"VmHWM:", b"RssFile:")
+        return most - of_files
+    return sum(_numbers(folder, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:"))  # forks share pages
 
 
 def set_rlimit(pid: int, kind: int, most: int) -> None:
@@ -161,11 +166,13 @@ def within_own(kind: int, most: int) -> int:
     return most if hard == resource.RLIM_INFINITY else min(most, hard)
 
 
-def processes_beside(pid: int) -> list[Path]:
+def processes_beside(pid: int) -> list[str]:
     """The /proc folders of a jail's processes, given its first."""
     proc = f"/proc/{pid}/root/proc"
     try:
-        return [Path(proc, name) for name in os.listdir(proc) if name.isdigit()]  # noqa: PTH208
+        if os.path.samefile(proc, "/proc"):  # noqa: PTH121
+            return []  # the jail is still being built, and this is the host's
+        return [f"{proc}/{name}" for name in os.listdir(proc) if name.isdigit()]  # noqa: PTH208
     except OSError:
         return []
 
@@ -213,11 +220,19 @@ def _v2_home(own: Path) -> Path:
     return home
 
 
-def _number(folder: Path, name: str, *keys: bytes) -> int:
-    """The file's one number, or the sum of those that follow `keys`."""
+def _number(folder: Path, name: str, key: bytes | None = None) -> int:
+    return _numbers(folder, name, key)[0] if key else int(_read(folder, name))
+
+
+def _numbers(folder: Path | str, name: str, *keys: bytes) -> list[int]:
+    words = _read(folder, name).split()
+    return [int(words[words.index(key) + 1]) for key in keys]
+
+
+def _read(folder: Path | str, name: str) -> bytes:
+    """Several are read on each warm call, where `Path.read_bytes` would double the cost."""
     descriptor = os.open(f"{folder}/{name}", os.O_RDONLY)
     try:
-        words = os.read(descriptor, 4096).split()
+        return os.read(descriptor, 8192)
     finally:
         os.close(descriptor)
-    return sum(int(words[words.index(key) + 1]) for key in keys) if keys else int(words[0])

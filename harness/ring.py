@@ -104,7 +104,8 @@ class Ring:
                 self._overflow(number).unlink(missing_ok=True)
 
     def backlog(self) -> int:
-        return self._map[_STATES_AT : self._slots_at].count(_UNSHIPPED)
+        states = self._map[_STATES_AT : self._slots_at]
+        return states.count(_UNSHIPPED) if _UNSHIPPED in states else 0  # `in` is far quicker
 
     def unshipped_numbers(self) -> list[int]:
         """Oldest first."""
