@@ -47,6 +47,8 @@ def diff(one_id: str, one: list[Step], other_id: str, other: list[Step]) -> Diff
             if ours and theirs:
                 unequal = differences("", shown(ours), shown(theirs))
                 found.differences = list(islice(unequal, _DIFFERENCES_LISTED))
+            if found.differences[:1] and found.differences[0].field in ("kind", "action"):
+                del found.differences[1:]  # the params of different actions have nothing to tell
             if found.differences or not (ours and theirs):
                 found.parts_in, found.one, found.other = part, ours, theirs
                 return found

@@ -10,7 +10,7 @@ from brainloop.domain.policy import NO_POLICY, Policy
 from brainloop.replay.diff import diff, differences
 from brainloop.replay.fields import shown
 from brainloop.replay.signs import brain, failures, harness
-from brainloop.replay.signs.scene import Scene
+from brainloop.replay.signs.scene import Scene, Sign
 from brainloop.replay.steps import Case, History
 
 # Of two signs on one step, the one whose rule stands first explains it.
@@ -35,7 +35,7 @@ def explain(
     policy_of: Callable[[str], Policy],
     right_runs: Callable[[], Iterable[Case]] = tuple,
 ) -> Explanation:
-    """`right_runs` of the same task are asked for only where no rule finds the cause."""
+    """`right_runs` of the same task are asked for only where no sign is direct."""
     case = Case(history)
     intent_id = case.intent.id
     if why := next((it.withheld for it in history if it.withheld), None):
@@ -46,7 +46,13 @@ def explain(
     version = next(filter(None, named), None)
     scene = Scene(case, policy_of(version) if version else NO_POLICY)
     sound = case.verdict == "right" and not scene.wrong
-    signs = [] if sound else [sign for rule in _RULES for sign in rule(scene)]
+    signs = [] if sound else _signs(scene)
+    twin = None
+    if scene.went_badly and not any(sign.direct for sign in signs):
+        twin = closest(case, right_runs())
+    if twin and signs:  # what a right run shows too is not what went wrong
+        harmless = {it.cause for it in _signs(Scene(twin, scene.policy, as_if_wrong=True))}
+        signs = [sign for sign in signs if sign.cause not in harmless]
     judged = [
         Evidence(at, f"It is judged wrong{f': {shown(it.reason)}' if it.reason else '.'}")
         for at, it in case.verdicts.values()
@@ -76,9 +82,18 @@ def explain(
         summary=f"{_NO_CAUSE}, and there is no right run of the same task to compare it with.",
         evidence=judged or [Evidence(len(history), f"It is {case.state}.")],
     )
-    if twin := closest(case, right_runs()):
+    if twin:
         _compare(scene, twin, found)
+    elif scene.effects:
+        found.action = scene.effects[-1][1].action
+        found.cause = f"No cause shows, and its last change is {found.action}"
+    else:
+        found.cause = "No cause shows, and it changes nothing"
     return found
+
+
+def _signs(scene: Scene) -> list[Sign]:
+    return [sign for rule in _RULES for sign in rule(scene)]
 
 
 def closest(case: Case, others: Iterable[Case]) -> Case | None:
@@ -100,7 +115,7 @@ def _compare(scene: Scene, twin: Case, found: Explanation) -> None:
     """Runs look things up in many orders, so what they changed tells most."""
     case, name = scene.case, twin.intent.id
     found.comparison = parting = diff(case.intent.id, case.steps, name, twin.steps)
-    ours, theirs = list(scene.effects()), [it for _, it in Scene(twin, scene.policy).effects()]
+    ours, theirs = scene.effects, [it for _, it in Scene(twin, scene.policy).effects]
     done = {fingerprint(it.action, it.params) for _, it in ours}
     due = {fingerprint(it.action, it.params) for it in theirs}
     extra = [it for it in ours if fingerprint(it[1].action, it[1].params) not in due]

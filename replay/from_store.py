@@ -1,6 +1,7 @@
 """Replays intents that are in the event store."""
 
 from functools import lru_cache, partial
+from typing import cast
 
 from msgspec.structs import asdict
 
@@ -77,4 +78,4 @@ def _history(reader: Reader, name: str, label: str) -> list[Recorded] | Divergen
     if history and isinstance(broken := history[-1], Break):
         message = "The stored bytes are not the ones that were written."
         return Divergence(intent_id=label, cause="chain", message=message, **asdict(broken))
-    return [it for it in history if not isinstance(it, Break)]
+    return cast(list[Recorded], history)

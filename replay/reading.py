@@ -32,7 +32,7 @@ Turn = tuple[tuple[int, int, str], tuple[str | None, str | None], Results]  # wh
 _INTENTS_A_JOB = 100
 _EVENTS_WORTH_A_POOL = 40_000  # a process takes half a second to start
 _MOST_WORKERS = 8
-_TURNS_KEPT = 500
+_TURNS_KEPT, _CASES_KEPT = 500, 100
 _ABSENT = {"ERR_KEYRING_MISSING": "locked", "ERR_ARCHIVE_MISSING": "archived"}
 
 
@@ -50,6 +50,7 @@ class Reader:
     def __init__(self, settings: Settings, store: EventStore, project: str) -> None:
         self.settings, self.store, self.project = settings, store, project
         self._turn = lru_cache(maxsize=_TURNS_KEPT)(self._read_turn)
+        self._kept = lru_cache(maxsize=_CASES_KEPT)(self.case)
 
     def intent_ids(self) -> Iterator[str]:
         return self.store.intent_ids(self.project)
@@ -63,10 +64,10 @@ class Reader:
         return Case(whole(intent_id, history or self.history(intent_id)))
 
     def cases(self, ids: list[str]) -> Iterator[Case]:
-        """Those that can be read."""
+        """Those that can be read. Many incidents are compared with the same few."""
         for intent_id in ids:
             with suppress(Withheld):
-                yield self.case(intent_id)
+                yield self._kept(intent_id)
 
     def world(self) -> StoredWorld:
         """Ask after reading an intent, which may name a policy that was applied a moment ago."""

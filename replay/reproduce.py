@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import zip_longest
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import msgspec
 from msgspec import Struct
@@ -22,8 +22,11 @@ from brainloop.domain.values import Event, Json
 from brainloop.domain.views import Divergence
 from brainloop.replay.diff import differences
 from brainloop.replay.hindsight import Hindsight
+from brainloop.replay.reading import Withheld
 from brainloop.replay.steps import Case
 
+_READ_TALLIES = (Ruling, Settlement)
+_LOOP_EVENTS = frozenset(get_args(LoopEvent))
 _WORDING = {"message"}  # may quote a library, whose texts change
 _BOOKKEEPING = _WORDING | {"policy", "trial", "shadow", "seen", "tallies", "draws", "checked"}
 
@@ -34,17 +37,35 @@ class Named(Struct, frozen=True):
 
 
 class _RecordedWorld(Struct):
-    """Answers as the world did then. A tally that the record does not hold reads as zero."""
+    """Answers as the world did then."""
 
     now: World
     seen: dict[str, float]
     instead: Policy | None
+    own: dict[str, float]  # the use of quotas that the record does not know
+
+    def context(self, caused: list[Recorded]) -> Context:
+        """In which the first of these events was decided."""
+        self.seen, trial, previous_turn = {}, None, None
+        policy = Named("what-if", self.instead) if self.instead else None
+        for recorded in caused[1:]:
+            event = recorded.event
+            if isinstance(event, _READ_TALLIES) and event.seen:
+                self.seen = event.seen | self.seen
+            if type(event) is Ruling and self.instead is None:
+                policy, trial = self._named(event.policy), self._named(event.trial)
+            elif type(event) is TurnLinked:
+                previous_turn = event
+        return Context(caused[0].stamp, self, policy, trial, previous_turn)
+
+    def _named(self, version: str | None) -> Named | None:
+        return Named(version, self.now.policy(version)) if version else None
 
     def policy(self, version: str) -> Policy:
         return self.instead or self.now.policy(version)
 
     def tally(self, key: str) -> float:
-        return self.seen.get(key, 0.0)
+        return self.seen[key] if key in self.seen else self.own.get(key, 0.0)
 
     def results_until(self, turn: TurnLinked) -> list[Results]:
         return self.now.results_until(turn)
@@ -69,12 +90,13 @@ def first_divergence(
         return first_divergence(intent_id, history, world) or _objection(intent_id, case, judged)
     loop: Loop | None = None
     ignored = _BOOKKEEPING if instead else _WORDING
-    own = dict(used or {})
+    then = _RecordedWorld(world, {}, instead, dict(used or {}))
     for caused in _by_command(history):
         first = caused[0].head
         try:
-            context = _context(caused, world, instead, own)
-            entries = decide(loop, cast(Command, caused[0].event), context)
+            entries = decide(loop, cast(Command, caused[0].event), then.context(caused))
+        except Withheld:
+            raise
         except (BrainLoopError, KeyError, AssertionError, AttributeError, RuntimeError) as error:
             refusal = ("accepted", True, False)
             return _divergence(intent_id, first.version, first.type, refusal, str(error))
@@ -82,10 +104,9 @@ def first_divergence(
             if difference := _difference(recorded, entry, ignored):
                 event = (recorded or entry).event.type
                 return _divergence(intent_id, version, event, difference, _why(recorded, entry))
+            if instead and isinstance(entry.event, _READ_TALLIES):
+                then.own |= entry.event.tallies
         loop = entries[-1].loop
-        for entry in entries if instead else ():
-            if isinstance(entry.event, Ruling | Settlement):
-                own |= entry.event.tallies
     return None
 
 
@@ -101,26 +122,8 @@ def _objection(intent_id: str, case: Case, judged: Hindsight) -> Divergence | No
 
 
 def _by_command(history: list[Recorded]) -> Iterator[list[Recorded]]:
-    starts = [n for n, it in enumerate(history) if not (n and isinstance(it.event, LoopEvent))]
+    starts = [n for n, it in enumerate(history) if not (n and type(it.event) in _LOOP_EVENTS)]
     return (history[start:end] for start, end in zip_longest(starts, starts[1:]))
-
-
-def _context(
-    caused: list[Recorded], now: World, instead: Policy | None, own: dict[str, float]
-) -> Context:
-    seen: dict[str, float] = {}
-    policy, trial, previous_turn = Named("what-if", instead) if instead else None, None, None
-    for event in (recorded.event for recorded in caused):
-        if isinstance(event, Ruling | Settlement):
-            seen = event.seen | seen
-        if isinstance(event, Ruling) and instead is None:
-            policy = Named(event.policy, now.policy(event.policy)) if event.policy else None
-            trial = Named(event.trial, now.policy(event.trial)) if event.trial else None
-        elif isinstance(event, TurnLinked):
-            previous_turn = event
-    return Context(
-        caused[0].stamp, _RecordedWorld(now, own | seen, instead), policy, trial, previous_turn
-    )
 
 
 Difference = tuple[str, Json, Json]  # a field, its recorded value and its recomputed one
@@ -129,9 +132,9 @@ Difference = tuple[str, Json, Json]  # a field, its recorded value and its recom
 def _difference(
     recorded: Recorded | None, entry: Entry | None, ignored: set[str]
 ) -> Difference | None:
-    if recorded is None or entry is None or recorded.event.type != entry.event.type:
+    if recorded is None or entry is None or type(recorded.event) is not type(entry.event):
         return "event", recorded and recorded.event.type, entry and entry.event.type
-    if recorded.event != entry.event:
+    if recorded.event is not entry.event and recorded.event != entry.event:
         then, now = _fields(recorded.event), _fields(entry.event)
         for field in then:
             if field not in ignored and then[field] != now[field]:

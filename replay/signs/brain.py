@@ -42,7 +42,7 @@ def stale_orders(scene: Scene) -> Iterator[Sign]:
     """An order carries a value that the record had replaced by the time it ran."""
     coming = deque(_replacements(scene))
     known: dict[frozenset[str], tuple[_Fact | None, _Fact]] = {}
-    for step, attempt in scene.effects() if coming else ():
+    for step, attempt in scene.effects if coming else ():
         while coming and coming[0][1].version < attempt.version:
             old, new = coming.popleft()
             known[new.field.meaning] = old, new
@@ -192,7 +192,7 @@ def wrong_orders(scene: Scene) -> Iterator[Sign]:
     """An order against the intent's own limits, or one that was given twice."""
     limits = [it for it in fields(scene.case.intent.constraints) if it.is_number]
     first: dict[str, Step] = {}
-    for step, attempt in scene.effects():
+    for step, attempt in scene.effects:
         name = attempt.action
         for order in (it for it in fields(attempt.params) if it.is_number):
             for limit in (it for it in limits if it.meaning == order.meaning):
@@ -210,7 +210,7 @@ def wrong_orders(scene: Scene) -> Iterator[Sign]:
                         fix=f"Deny {name} when {order.path} breaks `constraints.{limit.path}`.",
                     )
         before = first.setdefault(fingerprint(name, attempt.params), step)
-        if before is not step and scene.wrong:
+        if before is not step and scene.wrong and attempt.params:
             yield Sign(
                 step=step,
                 blame="brain",
@@ -225,7 +225,7 @@ def wrong_orders(scene: Scene) -> Iterator[Sign]:
 
 def empty_claims(scene: Scene) -> Iterator[Sign]:
     last = scene.steps[-1] if scene.steps else None
-    if last and scene.wrong and last.kind == "finish" and not any(scene.effects()):
+    if last and scene.wrong and last.kind == "finish" and not scene.effects:
         yield Sign(
             step=last,
             blame="brain",

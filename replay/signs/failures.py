@@ -44,7 +44,10 @@ def failures(scene: Scene) -> Iterator[Sign]:
             continue
         recovered = succeeded.get(last.action, 0) >= step.number or last.outcome == "reconciled"
         if not recovered and (scene.went_badly or failed[-1].next in ("person", "alternative")):
-            yield _failure(scene, step, failed)
+            sign = _failure(scene, step, failed)
+            # A Brain often tries a look-up that fails, and finds its way all the same.
+            if sign.pattern or not scene.reads(last.action) or last is scene.final[-1][1]:
+                yield sign
 
 
 def _failure(scene: Scene, step: Step, failed: list[Attempt]) -> Sign:

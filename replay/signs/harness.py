@@ -23,7 +23,7 @@ _SOME_OF = re.compile(r"\b(\d{1,9}) (?:of|out of) (\d{1,9})\b")
 
 
 def overruns(scene: Scene) -> Iterator[Sign]:
-    for step, attempt in scene.effects():
+    for step, attempt in scene.effects:
         breaches = sorted(_breaches(scene, attempt), key=lambda it: not it[2])
         failed_check = attempt.code == "ERR_CHECK_FAILED"
         if breaches and (breaches[0][2] or scene.wrong or failed_check):
@@ -76,8 +76,10 @@ def _breaches(scene: Scene, attempt: Attempt) -> Iterator[tuple[Field, Field, bo
             continue
         for order in orders:
             if order.meaning == result.meaning:
-                if _breaks(order, result):
-                    yield order, result, order.is_number or isinstance(order.value, bool)
+                # A tool that knows no contract may answer with the text that it replaced.
+                text = isinstance(order.value, str)
+                if _breaks(order, result) and not (text and scene.case.story):
+                    yield order, result, not text
             elif order.is_number and result.is_number and result.meaning not in meanings:
                 beyond = (
                     order.value > result.value
@@ -108,7 +110,7 @@ _AT_MOST, _AT_LEAST = words("max maximum limit"), words("min minimum")
 
 
 def drifts(scene: Scene) -> Iterator[Sign]:
-    effects = list(scene.effects())
+    effects = scene.effects
     for step, attempt in effects:
         ailing = _ailing(attempt, attempt, scene.wrong)
         early = attempt.status in LEVELS[:-1] and (scene.wrong or attempt.code)

@@ -1,6 +1,5 @@
 """What the rules look at, and what they find."""
 
-from collections.abc import Iterator
 from functools import cached_property
 
 from msgspec import Struct
@@ -11,9 +10,10 @@ from brainloop.replay.fields import shown, words
 from brainloop.replay.steps import Case
 
 _READING = words(
-    "get list search find look lookup read fetch query check describe show view inspect count "
-    "calculate think measure probe status"
+    "get list search find look lookup read fetch query check describe show view inspect "
+    "calculate think probe test status can is has"
 )
+_WRITING = words("set update write delete remove create add put post reset apply change mark")
 
 
 class Sign(Struct, kw_only=True):
@@ -31,10 +31,10 @@ class Sign(Struct, kw_only=True):
 
 
 class Scene:
-    def __init__(self, case: Case, policy: Policy) -> None:
+    def __init__(self, case: Case, policy: Policy, *, as_if_wrong: bool = False) -> None:
         self.case, self.steps, self.policy = case, case.steps, policy
         judged = [it.verdict for _, it in case.verdicts.values()]
-        self.wrong = "wrong" in judged
+        self.wrong = as_if_wrong or "wrong" in judged
         self.went_badly = self.wrong or (case.state == "failed" and case.verdict != "right")
 
     @cached_property
@@ -47,16 +47,18 @@ class Scene:
         told = (it for it in self.attempts if it[1].outcome not in ("progressed", "abandoned"))
         return list({attempt.action_id: (step, attempt) for step, attempt in told}.values())
 
-    def effects(self) -> Iterator[tuple[Step, Attempt]]:
+    @cached_property
+    def effects(self) -> list[tuple[Step, Attempt]]:
         """Actions that change something, and were reported to have done so."""
-        for step, attempt in self.final:
-            if attempt.outcome in ("succeeded", "false_success") and not self.reads(attempt.action):
-                yield step, attempt
+        claimed = (it for it in self.final if it[1].outcome in ("succeeded", "false_success"))
+        return [it for it in claimed if not self.reads(it[1].action)]
 
     def reads(self, action: str) -> bool:
         """As the policy declares it, or else by its name."""
         declared = self.policy.actions.get(action)
-        return declared.effect == "read" if declared else bool(words(action) & _READING)
+        if declared:
+            return declared.effect == "read"
+        return bool(words(action) & _READING) and not words(action) & _WRITING
 
 
 def asked(step: Step, attempt: Attempt, what: object = None) -> Evidence:
