@@ -16,7 +16,7 @@ from brainloop.replay.export import export
 from brainloop.replay.verify import Audit
 from brainloop.server.backend import Backend, every
 from brainloop.store import custody as keeping
-from brainloop.store import retention
+from brainloop.store import outbox, retention
 from brainloop.store.opening import open_store
 from brainloop.store.signer import Signer
 
@@ -114,7 +114,8 @@ class Evidence(Backend):
     def archive(self, caller: Caller, request: custody.ArchiveRequest) -> custody.Archiving:
         """Moves the content of intents that ended before a date into compressed files."""
         recorder = self.committer.store.recorder
-        published = None
+        outbox.publish_pending(self.settings)
+        published = outbox.published(recorder) if self.settings.kafka else None
         done = retention.archive(
             self.committer, caller.project, request.before, published, self._stamp(caller)
         )

@@ -10,7 +10,7 @@ from eventsourcing.persistence import Mapper, StoredEvent
 from eventsourcing.utils import Environment
 
 from brainloop.domain.commands import Intent
-from brainloop.domain.custody import ERASURE, unavailable
+from brainloop.domain.custody import ERASURE, SubjectErased, unavailable
 from brainloop.domain.envelope import Recorded, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
@@ -20,7 +20,7 @@ from brainloop.store.archive import Archive
 from brainloop.store.contents import Contents
 from brainloop.store.keyring import Keyring
 from brainloop.store.recorder import Recorder
-from brainloop.store.settings import Settings, settings_from
+from brainloop.store.settings import Settings
 from brainloop.store.streams import FOLDED, Stream, fold
 
 _OPEN_CACHE_BYTES = 128 * MIB
@@ -55,8 +55,7 @@ class EventStore(Application[str]):
 
     recorder: Recorder
 
-    def __init__(self, recorder: Recorder, settings: Settings | None = None) -> None:
-        settings = settings or settings_from()
+    def __init__(self, recorder: Recorder, settings: Settings) -> None:
         self._recorder = recorder
         self.keyring = Keyring(settings.keyring_folder)
         self.archive = Archive(settings.archive_folder)
@@ -126,6 +125,8 @@ class EventStore(Application[str]):
     def committed(self, streams: list[Stream], event_count: int) -> None:
         for stream in streams:
             self._remember(stream)
+        if SubjectErased in [type(stream.state) for stream in streams]:
+            self.forget()
         self._position += event_count  # last: if interrupted, `catch_up` repairs the cache
 
     def history(self, stream_id: str, after: int = 0, limit: int | None = None) -> list[Recorded]:

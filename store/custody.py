@@ -47,7 +47,7 @@ def carry_out(committer: Committer, project: str, key_id: str, stamp: Stamp) -> 
     for name in (INTENT + it for it in intent_ids):
         for stream in (name, EARLY + name):
             done.were_clear += committer.write(partial(_strip, f"{project}/{stream}"))
-    committer.read(lambda draft: draft.store.forget())
+    committer.read(lambda draft: draft.store.forget())  # it may have read them half stripped
     for intent_id in intent_ids:
         done.cancelled += committer.write(partial(_end, project, intent_id, stamp))
     return done

@@ -2,9 +2,10 @@
 
 import hmac
 import os
+import sqlite3
 from base64 import b64decode, b64encode
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -20,6 +21,7 @@ _NONCE_BYTES = 12
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS keyring (one PRIMARY KEY CHECK (one = 1), salt BLOB);
 CREATE TABLE IF NOT EXISTS subjects (fingerprint BLOB PRIMARY KEY, id TEXT UNIQUE, secret BLOB);"""
+_FINGERPRINT = "(SELECT keyed_hash(salt, ?, ?) FROM keyring)"
 
 
 class SubjectKey(Struct, frozen=True):
@@ -51,41 +53,34 @@ class Keyring:
 
     def __init__(self, folder: Path) -> None:
         self.file = folder / "subjects.sqlite"
-        self._salt = b""
 
     def id(self) -> str | None:
-        if not self.file.exists():
-            return None
-        if not self._salt:
-            self._salt = _salt_in(self.file)
-        return sha256(self._salt).hexdigest()[:16] if self._salt else None
+        salt = _salt_in(self.file)
+        return sha256(salt).hexdigest()[:16] if salt else None
 
     def make(self) -> str:
         with vault(self.file, _SCHEMA) as database:
             database.execute("INSERT OR IGNORE INTO keyring VALUES (1, ?)", [os.urandom(32)])
-        self._salt = b""
         return self.id() or ""
 
     def add(self, keys: dict[tuple[str, str], SubjectKey]) -> None:
-        rows = [(self._fingerprint(*whose), key.id, key.secret) for whose, key in keys.items()]
-        with vault(self.file) as database:
-            database.executemany("INSERT OR REPLACE INTO subjects VALUES (?, ?, ?)", rows)
+        rows = [(*whose, key.id, key.secret) for whose, key in keys.items()]
+        with self._opened() as database:
+            database.executemany(f"REPLACE INTO subjects VALUES ({_FINGERPRINT}, ?, ?)", rows)
 
     def by_id(self, key_id: str) -> SubjectKey | None:
-        rows = self._rows("SELECT id, secret FROM subjects WHERE id = ?", key_id)
+        rows = self._rows("id = ?", key_id)
         return SubjectKey(*rows[0]) if rows else None
 
     def of_subject(self, project: str, subject: str) -> SubjectKey | None:
-        query = "SELECT id, secret FROM subjects WHERE fingerprint = ? AND id IS NOT NULL"
-        rows = self._rows(query, self._fingerprint(project, subject))
+        rows = self._rows(f"fingerprint = {_FINGERPRINT} AND id IS NOT NULL", project, subject)
         return SubjectKey(*rows[0]) if rows else None
 
     def has_seen(self, project: str, subject: str) -> bool:
-        query = "SELECT id, secret FROM subjects WHERE fingerprint = ?"
-        return bool(self._rows(query, self._fingerprint(project, subject)))
+        return bool(self._rows(f"fingerprint = {_FINGERPRINT}", project, subject))
 
     def ids(self) -> set[str]:
-        return {row[0] for row in self._rows("SELECT id, NULL FROM subjects WHERE id IS NOT NULL")}
+        return {key_id for key_id, _ in self._rows("id IS NOT NULL")}
 
     def destroy(self, key_ids: Iterable[str]) -> None:
         with vault(self.file) as database:
@@ -108,7 +103,7 @@ class Keyring:
         """Adds the keys of a backup. A subject whom this keyring knows is left as they are."""
         if not (file.is_file() and (salt := _salt_in(file))):
             raise BrainLoopError("ERR_INVALID", f"{file} is not a backup of a keyring.")
-        if self.id() and salt != self._salt:
+        if _salt_in(self.file) not in (b"", salt):
             message = f"{file} is the backup of another keyring than {self.file}. Move that away."
             raise BrainLoopError("ERR_INVALID", message)
         with vault(file) as backup, vault(self.file, _SCHEMA) as database:
@@ -116,15 +111,22 @@ class Keyring:
             rows = backup.execute("SELECT * FROM subjects")
             database.executemany("INSERT OR IGNORE INTO subjects VALUES (?, ?, ?)", rows)
 
-    def _fingerprint(self, project: str, subject: str) -> bytes:
-        self.id()
-        return hmac.digest(self._salt, f"{project}/{subject}".encode(), "sha256")[:16]
-
-    def _rows(self, query: str, *values: object) -> list[tuple[str, bytes]]:
-        if self.id() is None:
-            return []
+    @contextmanager
+    def _opened(self) -> Iterator[sqlite3.Connection]:
         with vault(self.file) as database:
+            database.create_function("keyed_hash", 3, _keyed_hash, deterministic=True)
+            yield database
+
+    def _rows(self, condition: str, *values: object) -> list[tuple[str, bytes]]:
+        if not self.file.exists():
+            return []
+        with self._opened() as database:
+            query = f"SELECT id, secret FROM subjects WHERE {condition}"
             return database.execute(query, values).fetchall()
+
+
+def _keyed_hash(salt: bytes, project: str, subject: str) -> bytes:
+    return hmac.digest(salt, f"{project}/{subject}".encode(), "sha256")[:16]
 
 
 def _salt_in(file: Path) -> bytes:

@@ -1,0 +1,120 @@
+import json
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+
+import pytest
+import zstandard
+
+import brainloop
+from brainloop import BrainLoopError
+from brainloop.domain.values import from_ns
+from brainloop.store import outbox, retention
+from tests.evidence.records import Database, holding, refunded, store_of
+from tests.support import SUPPORT_POLICY, looked_up
+
+LATER = datetime.now(UTC) + timedelta(days=1)
+
+
+def test_an_archive_frees_space_and_changes_nothing_else(database, client, monkeypatch):
+    monkeypatch.setattr(retention, "_FILE_EVENTS", 50)
+    for n in range(20):
+        note = " ".join(sha256(b"%d %d" % (n, word)).hexdigest() for word in range(50))
+        refunded(client, f"i{n}", f"W9900{n}", constraints={"note": note})
+    client.verdict("i1", "wrong")
+    kept, size, events = client.checkpoint(), database.size(), client.events("i1")
+    figures, rows = client.kpis(), client.intents()
+
+    done = client.archive(LATER)
+
+    assert (done.intents, len(done.files) > 1) == (20, True)
+    assert database.size() < size * 0.8
+    live = (it for it in database.files() if "pg_wal" not in it.parts and it.suffix != ".zst")
+    assert holding(live, b"W9900") == []
+    found = client.verify(checkpoint=kept)
+    assert (found.ok, found.archived) == (True, done.events)
+    client.rebuild()
+    assert client.kpis() | {"as_of": None} == figures | {"as_of": None}
+    assert (client.intents(), client.events("i1")) == (rows, events)
+    report = client.replay()
+    assert (report.replayed, report.diverged) == (20, 0)
+    assert client.archive(LATER).intents == 0
+
+
+def test_only_what_ended_before_the_date_and_is_not_held_is_archived(folder, clock):
+    with brainloop.open(folder, clock=clock) as client:
+        client.apply_policy(SUPPORT_POLICY)
+        refunded(client, "old", "W1")
+        refunded(client, "held", "W2")
+        refunded(client, "hers", "W3", subject="zoe")
+        looked_up(client, "open", "W4")
+        clock.advance(60)
+        refunded(client, "new", "W5")
+        client.verdict("old", "right", reason="A late verdict does not keep it.")
+        client.legal_hold("held")
+        client.legal_hold(subject="zoe")
+
+        done = client.archive(from_ns(clock.ns), compact=False)
+
+    [file] = (folder / "archive").iterdir()
+    lines = zstandard.decompress(file.read_bytes()).splitlines()
+    assert {json.loads(it)["stream"] for it in lines} == {"intent/old"}
+    assert (done.intents, done.held, done.events) == (1, 2, len(lines))
+
+
+def test_an_archived_subject_stays_encrypted_and_can_still_be_erased(client, folder):
+    refunded(client, "hers", "W770077007", subject="zoe")
+    client.archive(LATER, compact=False)
+    [file] = (folder / "archive").iterdir()
+    assert b"W770077007" not in zstandard.decompress(file.read_bytes())
+    assert client.replay("hers").replayed == 1
+
+    client.erase("zoe")
+
+    assert (client.intent("hers").goal, client.verify().ok) == ("[erased]", True)
+
+
+def test_a_changed_or_missing_archive_file_is_named(client, folder):
+    refunded(client, "i1")
+    with store_of(folder) as store:
+        before = store.recorder.log(0, 1000, 10**6)[1]
+        client.archive(LATER, compact=False)
+        after = store.recorder.log(0, len(before), 10**6)[1]
+        assert before == [store.archive.whole(it) for it in after] != after
+    [file] = (folder / "archive").iterdir()
+
+    changed = zstandard.decompress(file.read_bytes()).replace(b"80.0", b"99.0")
+    file.write_bytes(zstandard.compress(changed))
+    fault = client.verify().fault
+    assert (fault.version, file.name in fault.message) == (6, True)
+    assert client.replay("i1").diverged
+
+    file.unlink()
+    assert "missing" in client.verify().fault.message
+    with brainloop.open(folder) as again, pytest.raises(BrainLoopError, match="ERR_ARCHIVE_MISS"):
+        again.intent("i1")
+
+
+def test_a_changed_event_is_not_moved(client, folder):
+    refunded(client, "i1")
+    Database(folder).edit("default/intent/i1", 6, b"80.0", b"99.0")
+    with pytest.raises(BrainLoopError, match="brainloop verify"):
+        client.archive(LATER)
+
+
+def test_what_kafka_does_not_have_yet_stays(kafka, client, monkeypatch):
+    refunded(client, "i1")
+    assert client.archive(LATER, compact=False).intents == 1
+    refunded(client, "i2", "W2")
+    monkeypatch.setattr(outbox, "publish_pending", lambda _: None)  # as if a relay were behind
+    done = client.archive(LATER, compact=False)
+    assert (done.intents, done.unpublished) == (0, 1)
+
+
+def test_an_operator_holds_and_archives_from_the_command_line(client, cli):
+    refunded(client, "i1")
+    refunded(client, "i2", "W2")
+    assert "Case 7" in cli("legal-hold", "place", "i2", "--reason", "Case 7").stdout
+    printed = cli("archive", "--before", f"{LATER:%d %B %Y}", "--no-compact").stdout
+    assert "Archived 1 intent" in printed
+    assert "legal hold: 1 intent" in printed
+    assert "Cannot read the time" in cli("archive", "--before", "soon", code=2).stderr
