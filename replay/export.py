@@ -70,10 +70,10 @@ def _gathered(store: EventStore, project: str, intent_id: str) -> Iterator[tuple
 
 def _earlier(intent_id: str, turns: list[TurnAdded]) -> set[str]:
     """The turns whose results its rules could see."""
-    own = [it for it in turns if it.intent_id == intent_id][-1:]
+    latest = {it.intent_id: it for it in turns}
+    own = latest.get(intent_id)
     return {
         it.intent_id
-        for last in own
-        for it in turns
-        if it.agent == last.agent and it.started_ns <= last.started_ns
+        for it in latest.values()
+        if own and it.agent == own.agent and it.started_ns <= own.started_ns
     }

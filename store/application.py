@@ -8,6 +8,7 @@ from cachetools import LRUCache
 from eventsourcing.application import Application
 from eventsourcing.persistence import Mapper, StoredEvent
 from eventsourcing.utils import Environment
+from msgspec.structs import replace
 
 from brainloop.domain.commands import Intent
 from brainloop.domain.custody import ERASURE, SubjectErased, unavailable
@@ -62,6 +63,7 @@ class EventStore(Application[str]):
         self.contents = Contents(recorder, self.keyring, self.archive)
         self.opened = self.contents.opened
         self._open, self._ended = _cache(_OPEN_CACHE_BYTES), _cache(_ENDED_CACHE_BYTES)
+        self._behind = _cache(_OPEN_CACHE_BYTES // 2)  # intents that others have added to since
         self._position, self._epoch = recorder.position(), recorder.epoch
         self.salts = _salts()
         super().__init__()
@@ -85,9 +87,10 @@ class EventStore(Application[str]):
             return
         if 0 < position - self._position < _FAR_BEHIND_EVENTS:
             for stream_id in set(self.recorder.streams_written(self._position)):
-                self._open.pop(stream_id, None)
-                self._ended.pop(stream_id, None)
-                if stream_id.partition("/")[2].startswith(ERASURE):
+                old = self._open.pop(stream_id, None) or self._ended.pop(stream_id, None)
+                if old and isinstance(old.state, Loop):
+                    self._behind[stream_id] = replace(old, timer_ns=None)
+                elif stream_id.partition("/")[2].startswith(ERASURE):
                     self.forget()
         else:
             self.forget()
@@ -96,12 +99,14 @@ class EventStore(Application[str]):
     def forget(self) -> None:
         self._open.clear()
         self._ended.clear()
+        self._behind.clear()
         self.contents.forget()
 
     def stream(self, stream_id: str) -> Stream:
         stream = self._open.get(stream_id) or self._ended.get(stream_id)
         if stream is None:
-            stream = self.load(stream_id)
+            old = self._behind.pop(stream_id, None)
+            stream = fold(old, self.history(stream_id, old.version)) if old else self.load(stream_id)
             if stream.withheld and not stream.erased and isinstance(stream.state, Loop):
                 raise unavailable(stream.withheld, stream.state.intent.id)
             if stream.version or not stream_id.partition("/")[2].startswith(INTENT):

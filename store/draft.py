@@ -46,7 +46,6 @@ class Draft:
         stamp: Stamp,
         command: str | None = None,
         loop: Loop | None = None,
-        more: bool = False,
     ) -> Stream:
         """`loop` is the state after the event, where `decide` has worked it out already."""
         project, _, name = stream.id.partition("/")
