@@ -92,6 +92,8 @@ class AsyncClient(
         If this runner dies, another can take over after `lease_s`. `fields` are those of Intent:
         agent, constraints, deadline, tags, conversation, subject and so on.
         """
+        if not 0 < lease_s <= 3600:
+            raise BrainLoopError("ERR_INVALID", f"lease_s is above 0, at most 3600, not {lease_s}.")
         intent = commands.Intent(id=id or new_id(), goal=goal, **fields)
         runner = Runner(self.connection, intent, brain, harness, environment, lease_s)
         return await runner.run(math.inf if wait is True else float(wait))

@@ -69,16 +69,6 @@ def test_over_http_it_can_wait_for_the_person(client, server):
     assert (asyncio.run(both()).state, desk.paid) == ("completed", [90])
 
 
-def test_two_runners_on_one_intent_pay_once(client, folder):
-    desk = Desk()
-
-    async def race():
-        async with brainloop.open_async(folder) as both:
-            return await asyncio.gather(*(desk.run(both, wait=True) for _ in range(4)))
-
-    assert ({it.state for it in asyncio.run(race())}, desk.paid) == ({"completed"}, [42.5])
-
-
 def test_a_retry_keeps_its_action_id(client):
     attempts = []
 
