@@ -1,4 +1,4 @@
-"""From a sample to an action, in the caller's own thread, with no network and no disk to wait for."""
+"""From a sample to an action, in the caller's own thread, with no network to wait for."""
 
 import logging
 import threading

@@ -80,6 +80,24 @@ def test_under_its_fix_an_incident_is_prevented_or_reaches_a_person(folder, agen
         assert "wrong" not in [client.intent(it.id).verdict for it in runs]
 
 
+@pytest.mark.parametrize(
+    ("agent", "blame", "pattern"),
+    [
+        ("shipping", "brain", "ambiguous_contract"),
+        ("backups", "harness", "silent_overrun"),
+        ("rollout", "harness", "semantic_drift"),
+        ("paging", "environment", "single_point_of_failure"),
+    ],
+)
+def test_an_incident_is_explained_and_the_backtest_of_its_fix_catches_it(
+    demo, agent, blame, pattern
+):
+    found = demo.explain(f"demo-{agent}-2")
+    assert (found.blame, found.pattern) == (blame, pattern)
+    caught = demo.backtest(POLICIES / f"{agent}.fixed.yaml").caught
+    assert (caught.wrong, caught.right) == (1, 0)
+
+
 def test_the_reflex_stops_raising_false_alarms(demo):
     before, after = demo.reflexes(by="policy")
     assert before.false_alarm_rate > 0.25

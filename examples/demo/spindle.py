@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from random import Random
 
+from brainloop import Reflex
 from brainloop.demo.premises import Premises
 from brainloop.domain.values import Object
-from brainloop.sdk.reflex_runner import Reflex
 
 SAMPLES = 1500
 

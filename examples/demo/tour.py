@@ -23,6 +23,7 @@ from brainloop.server.service import Service
 from brainloop.store.settings import Settings
 
 _PROGRAMS = (inspection, casework, shipping, backups, rollout, paging)
+_AGENTS = {it.name.partition(".")[0] for it in POLICIES.glob("*.policy.yaml")}
 
 
 def run_all(premises: Premises, settings: Settings) -> Object:
@@ -30,6 +31,8 @@ def run_all(premises: Premises, settings: Settings) -> Object:
     project, today = premises.client.caller().project, datetime.now(history.ZONE).date()
     with closing(Service(settings)) as service:
         simulated = history.simulate(service.committer, project, today)
+    if not premises.client.slas():
+        premises.client.apply_sla(POLICIES / "inspection.sla.yaml")
     intents = [intent for program in _PROGRAMS for intent in program.run(premises)]
     spindle.run(premises)
     states = Counter(intent.state for intent in intents)
@@ -46,10 +49,14 @@ def stand_by(premises: Premises) -> None:
     Thread(target=work, name="demo-casework", daemon=True).start()
 
 
+def has_the_project_to_itself(client: Client) -> bool:
+    agents = {it["agent"] for it in client.kpis(by="agent")}
+    return agents <= _AGENTS and all(it.name.startswith("demo-") for it in client.policies())
+
+
 def _keep_off_real_agents(client: Client) -> None:
-    ours = {it.name.partition(".")[0] for it in POLICIES.glob("*.policy.yaml")}
     for policy in client.policies():
-        if not policy.name.startswith("demo-") and (shared := ours & set(policy.agents)):
+        if not policy.name.startswith("demo-") and (shared := _AGENTS & set(policy.agents)):
             message = (
                 f"Your policy {policy.name} names the agent {min(shared)}, and so does the demo. "
                 "Give the demo a place of its own: `brainloop demo --project demo`."
