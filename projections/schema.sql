@@ -25,7 +25,6 @@ CREATE TABLE events (
             network_bytes Nullable(UInt64)
         ),
         name String, start_ns Nullable(Int64), end_ns Nullable(Int64),
-        asked_ns Nullable(Int64), failed Bool, unanswered Bool, error_code String,
         governed_by String, repeats Map(String, Bool),
         spans Array(Tuple(
             id String, kind String, name String, root Bool, start_ns Nullable(Int64),
