@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -13,6 +14,9 @@ import urllib3
 
 import brainloop
 from brainloop import ActionRequest, StepDecision
+from brainloop.store.backup import events_of
+from brainloop.store.opening import open_recorder
+from brainloop.store.settings import settings_from
 
 ROOT = Path(__file__).parent.parent
 SUPPORT_POLICY = ROOT / "examples" / "support.policy.yaml"
@@ -52,6 +56,17 @@ def refund(amount, order="W1", **fields):
     return act("refund", {"order": order, "amount": amount}, next_stage="refund", **fields)
 
 
+def log_of(folder):
+    """The bytes of every event, in order."""
+    with closing(open_recorder(settings_from(folder))) as recorder:
+        return list(events_of(recorder))
+
+
+def figures(kpis):
+    """Without what depends on the moment of asking."""
+    return {name: value for name, value in kpis.items() if name not in ("as_of", "downtime_s")}
+
+
 def eventually(condition, seconds=60):
     give_up_at = time.monotonic() + seconds
     while not (result := condition()):
@@ -86,6 +101,7 @@ class Server:
         )
         links = json.loads("".join(iter(self._line, "}\n")) + "}")
         self.url, self.dashboard = links["api"], links["dashboard"]
+        self.health = links["health"]
 
     def _line(self):
         line = self.process.stdout.readline()
