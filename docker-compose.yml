@@ -1,6 +1,5 @@
 # One machine, every role in its own container. See docs/deployment.md.
 # The passwords go in .env beside this file, as letters and digits: they are part of URLs.
-name: brainloop
 
 x-brainloop: &brainloop
   build: .

@@ -16,8 +16,9 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from statistics import quantiles
 
-from benchmarks import workload
-from benchmarks.steps_brainloop import POLICY, async_brain
+import workload
+from steps_brainloop import POLICY, async_brain
+
 from brainloop import AsyncClient, Harness
 from brainloop.projections.remote import RemoteProjector
 from brainloop.store.relay import Relay
@@ -40,7 +41,9 @@ async def write(client: AsyncClient, seconds: float, every_s: float = 0) -> list
         due = start + every_s * n / AGENTS
         while max(due, time.perf_counter()) < start + seconds:
             await asyncio.sleep(due - time.perf_counter())
-            await client.run("Ten", id=uuid.uuid4().hex, agent="a", brain=async_brain, harness=harness)
+            await client.run(
+                "Ten", id=uuid.uuid4().hex, agent="a", brain=async_brain, harness=harness
+            )
             completed.append(time.perf_counter())
             due += every_s
 

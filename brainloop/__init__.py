@@ -6,13 +6,22 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from brainloop.domain.commands import ActionRequest, StatusReport, StepDecision
     from brainloop.domain.errors import BrainLoopError
+    from brainloop.harness.container import Container
     from brainloop.harness.context import ActionContext, ActionFailed
     from brainloop.harness.executor import Harness
+    from brainloop.harness.jail import Jail
     from brainloop.sdk.async_client import AsyncClient
     from brainloop.sdk.briefing import Briefing
     from brainloop.sdk.client import Client
-    from brainloop.sdk.model_brain import ModelBrain
+    from brainloop.sdk.model_brain import ModelBrain as ModelBrain  # it needs an extra
     from brainloop.sdk.reflex_runner import Reflex
+    from brainloop.server.bundles import (
+        assert_replays,
+        assert_stopped,
+        open_bundle,
+        replay_bundle,
+        verify_bundle,
+    )
     from brainloop.server.local import open, open_async
 
 __all__ = [
@@ -23,13 +32,19 @@ __all__ = [
     "BrainLoopError",
     "Briefing",
     "Client",
+    "Container",
     "Harness",
-    "ModelBrain",
+    "Jail",
     "Reflex",
     "StatusReport",
     "StepDecision",
+    "assert_replays",
+    "assert_stopped",
     "open",
     "open_async",
+    "open_bundle",
+    "replay_bundle",
+    "verify_bundle",
 ]
 
 # Loaded on first use, so that an agent which only speaks HTTP never loads the server's side.
@@ -41,13 +56,20 @@ _HOMES = {
     "BrainLoopError": "domain.errors",
     "Briefing": "sdk.briefing",
     "Client": "sdk.client",
+    "Container": "harness.container",
     "Harness": "harness.executor",
+    "Jail": "harness.jail",
     "ModelBrain": "sdk.model_brain",
     "Reflex": "sdk.reflex_runner",
     "StatusReport": "domain.commands",
     "StepDecision": "domain.commands",
+    "assert_replays": "server.bundles",
+    "assert_stopped": "server.bundles",
     "open": "server.local",
     "open_async": "server.local",
+    "open_bundle": "server.bundles",
+    "replay_bundle": "server.bundles",
+    "verify_bundle": "server.bundles",
 }
 
 

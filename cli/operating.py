@@ -43,7 +43,12 @@ def backup(terminal: Terminal, file: Path | None, output: Path | None) -> None:
 @command()
 @click.option("--from", "source", required=True, metavar="kafka|FILE")
 @click.option("--until", type=click.IntRange(0), metavar="N", help="Give up the events after N.")
-def restore(terminal: Terminal, source: str, until: int | None) -> None:
+@click.option(
+    "--keys",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The subjects' keys, which `backup` wrote beside its file.",
+)
+def restore(terminal: Terminal, source: str, until: int | None, keys: Path | None) -> None:
     """Fill an empty store from Kafka or a backup."""
     from brainloop.cli.render import say
     from brainloop.server import recovery
@@ -51,10 +56,10 @@ def restore(terminal: Terminal, source: str, until: int | None) -> None:
     def tell(it: "Restored") -> None:
         skipped = f" Records that are not events: {it.foreign:,}." * bool(it.foreign)
         say(f"Restored {it.events:,} events.{skipped}")
-        if it.warning:
-            say(it.warning, "yellow")
+        for warning in it.warnings:
+            say(warning, "yellow")
 
-    terminal.show(recovery.restore(_whole_store(terminal), source, until), tell)
+    terminal.show(recovery.restore(_whole_store(terminal), source, until, keys), tell)
 
 
 @command()

@@ -67,7 +67,10 @@ def answer(it: views.Answer) -> None:
     if it.ruling:
         ground = f" ({it.rule or it.code}): {it.message}" if it.code else "."
         say(f"The step is {it.ruling}{ground}")
-    console.print(Text.assemble(f"{printable(it.id)} is now ", state_text(it.state), "."))
+    if it.state is None:
+        say(f"There is no intent {it.id} yet. This is kept until it arrives.", "yellow")
+    else:
+        console.print(Text.assemble(f"{printable(it.id)} is now ", state_text(it.state), "."))
 
 
 def policy(view: views.PolicyView) -> None:

@@ -25,6 +25,7 @@ from brainloop.sdk import operations
 from brainloop.sdk.operations import CommandType, Endpoint, Operation
 from brainloop.sdk.running import CHANGE
 from brainloop.server import openapi, otlp
+from brainloop.server.heartbeat import beating
 from brainloop.server.intake import Gatherer, body_of, caller_of
 from brainloop.server.monitoring import Monitor
 from brainloop.server.problems import problem_of
@@ -40,8 +41,9 @@ _CONVERSATION_VERDICT = CommandType(
 def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        ready()
-        yield
+        async with beating(service):
+            ready()
+            yield
 
     app = FastAPI(
         title="BrainLoop",

@@ -17,7 +17,10 @@ class Child:
     def __init__(self, module: str, *arguments: object, **options: Any) -> None:
         self._command = [sys.executable, "-P", "-m", module, *map(str, arguments)]
         # Ctrl-C is for the parent, which then ends this.
-        self._options: dict[str, Any] = options | {"stdin": subprocess.PIPE, "start_new_session": True}
+        self._options: dict[str, Any] = options | {
+            "stdin": subprocess.PIPE,
+            "start_new_session": True,
+        }
         self.process = subprocess.Popen(self._command, **self._options)
         self._stopping = threading.Event()
         self._keeper = threading.Thread(target=self._keep, daemon=True)

@@ -9,6 +9,8 @@ from msgspec import Struct
 from brainloop.domain.errors import BrainLoopError
 from brainloop.harness.host import offers
 from brainloop.sdk.client import Client
+from brainloop.store.custody import missing_keys
+from brainloop.store.opening import open_store
 from brainloop.store.settings import Settings
 
 _FULL = 0.85
@@ -25,6 +27,7 @@ def examine(client: Callable[[], Client], settings: Settings | None) -> list[Che
     checks = _attempt("store" if settings else "server", lambda: _pipeline(client(), settings))
     if settings:
         checks += _attempt("topic", lambda: _topic(settings)) if settings.kafka else []
+        checks += _attempt("keyring", lambda: _keyring(settings)) if checks[0].ok else []
         checks += _attempt("disk", lambda: _disk(settings))
     return checks + [Check(it.name, it.available or None, it.detail) for it in offers()]
 
@@ -51,6 +54,12 @@ def _topic(settings: Settings) -> Iterator[Check]:
     topic = find_topic(settings, create=True)
     copies = f"{topic.replicas} copies" if topic.replicas > 1 else "one copy"
     yield Check("topic", True, f"{topic.name}: {topic.partitions} partitions, {copies}.")
+
+
+def _keyring(settings: Settings) -> Iterator[Check]:
+    with open_store(settings) as store:
+        missing = missing_keys(store)
+    yield Check("keyring", not missing, missing or "No subject's key is missing.")
 
 
 def _disk(settings: Settings) -> Iterator[Check]:

@@ -23,7 +23,7 @@ _GAUGES = {  # a field of Stage, with its metric
     "set_aside": ("brainloop_set_aside_records", "Records on the topic that are not events."),
 }
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
-_LOOK_S = 3
+_LOOK_S = 2
 
 
 class Monitor:
@@ -46,7 +46,7 @@ class Monitor:
     async def readyz(self, _: Request) -> Response:
         """Rulings need only the store, so a node stays in service without Kafka or ClickHouse."""
         stages = [await anyio.to_thread.run_sync(self._service.store_stage)]
-        with anyio.move_on_after(_LOOK_S):
+        with anyio.move_on_after(_LOOK_S if stages[0].ok else 0):
             stages = await anyio.to_thread.run_sync(
                 self._service.pipeline, None, Nothing(), abandon_on_cancel=True
             )

@@ -3,13 +3,14 @@
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from msgspec import Struct
 
 from brainloop.domain.errors import BrainLoopError
+from brainloop.store import custody
 from brainloop.store.backup import events_of, read_backup, write_backup
+from brainloop.store.committer import Committer
 from brainloop.store.opening import open_recorder, open_store
 from brainloop.store.recorder import Recorder
 from brainloop.store.restore import check_empty, fill
@@ -21,33 +22,44 @@ KAFKA = "kafka"
 class BackedUp(Struct):
     events: int
     file: str
-    subject_keys: int = 0
-    keys_file: str | None = None
+    subject_keys: int
+    keys_file: str | None
 
 
 class Restored(Struct):
     events: int
     foreign: int = 0  # records on the topic that are not events
-    warning: str | None = None
+    warnings: list[str] = []
 
 
 def back_up(settings: Settings, file: Path) -> BackedUp:
+    """The keys come second, so that they cover every event. Archived content is put back."""
+    keys_file = file.with_name(f"{file.name}.keys")
     with open_store(settings) as store:
-        return BackedUp(write_backup(file, events_of(store.recorder)), str(file))
+        events = write_backup(file, map(store.archive.whole, events_of(store.recorder)))
+        keys = store.keyring.back_up(keys_file)
+    return BackedUp(events, str(file), keys, str(keys_file) if keys else None)
 
 
-def restore(settings: Settings, source: str, until: int | None = None) -> Restored:
-    with closing(open_recorder(settings)) as recorder:
-        check_empty(recorder)
-        return _fill_from(source, settings, recorder, settings.folder, until)
+def restore(settings: Settings, source: str, until: int | None, keys: Path | None) -> Restored:
+    with closing(Committer(open_store(settings))) as committer:
+        store = committer.store
+        check_empty(store.recorder)
+        restored = _fill_from(source, settings, store.recorder, settings.folder, until)
+        store.catch_up()
+        if keys:
+            custody.restore_keys(store, keys)
+        custody.finish_erasures(committer)
+        restored.warnings += filter(None, [custody.missing_keys(store)])
+        return restored
 
 
 @contextmanager
 def borrowed(settings: Settings, source: str) -> Iterator[Settings]:
     """Of a temporary store that holds what Kafka or a backup does. The real one is not needed."""
     with tempfile.TemporaryDirectory(prefix="brainloop-") as folder:
-        own = replace(
-            Settings(Path(folder)),
+        own = Settings(
+            Path(folder),
             keyring=str(settings.keyring_folder),
             archive=str(settings.archive_folder),
         )
@@ -75,5 +87,5 @@ def _fill_from(
         if restored.events == copy.size:
             copy.cursor().save(recorder)
         else:
-            restored.warning = "The topic holds later events: set a new BRAINLOOP_TOPIC."
+            restored.warnings = ["The topic holds later events: set a new BRAINLOOP_TOPIC."]
         return restored

@@ -46,7 +46,7 @@ _TIMER_PAUSE_S = 0.1
 _log = logging.getLogger(__name__)
 
 
-class Service(Pipeline, Running, Incidents, Evidence, Figures, Slas, Observing, Reflexes):
+class Service(Slas, Pipeline, Running, Incidents, Evidence, Figures, Observing, Reflexes):
     def __init__(
         self, settings: Settings, clock: Clock = time.time_ns, *, serving: bool = False
     ) -> None:

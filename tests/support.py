@@ -117,7 +117,8 @@ class Server:
 
     def request(self, method, path, key=None, **options):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        return urllib3.request(method, self.url + path, headers=headers, retries=False, **options)
+        options = {"retries": False, "timeout": 60} | options
+        return urllib3.request(method, self.url + path, headers=headers, **options)
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)

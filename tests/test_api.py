@@ -1,5 +1,6 @@
 import json
 import socket
+from collections import Counter
 from urllib.parse import urlsplit
 
 import jsonschema_rs
@@ -8,6 +9,7 @@ import pytest
 import brainloop
 from brainloop import BrainLoopError
 from brainloop.domain import limits
+from brainloop.server.service import Service
 from tests.support import SUPPORT_POLICY, Server, act, looked_up, refund
 
 ROLES = {"support": "agent", "ana": "approver", "vic": "viewer", "root": "admin"}
@@ -237,3 +239,9 @@ def test_a_client_says_when_the_server_is_out_of_reach(folder):
         client = brainloop.Client(server.url, server.key("a", "agent"))
     with pytest.raises(BrainLoopError, match=r"Cannot reach.*ERR_UNAVAILABLE"):
         client.open_intent("Go")
+
+
+def test_no_two_areas_of_the_service_share_a_name():
+    areas = [it for it in Service.__mro__ if it is not object]
+    names = Counter(name for it in areas for name in vars(it) if not name.startswith("__"))
+    assert [name for name, count in names.items() if count > 1] == []

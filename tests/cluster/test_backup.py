@@ -86,4 +86,6 @@ def test_a_damaged_backup_restores_nothing(client, cli, tmp_path, damage):
 
 def test_a_store_with_events_is_not_overwritten(client, cli, tmp_path):
     cli("backup", tmp_path / "backup.gz")
-    assert "holds 2 events already" in cli("restore", "--from", tmp_path / "backup.gz", code=2).stderr
+    assert (
+        "holds 2 events already" in cli("restore", "--from", tmp_path / "backup.gz", code=2).stderr
+    )

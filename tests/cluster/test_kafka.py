@@ -37,7 +37,11 @@ def position(record):
 def test_the_same_figures_as_the_default_mode_and_again_from_kafka_alone(
     tmp_path, request, postgres_server, monkeypatch
 ):
-    runs, plain, node = real_data("tau-bench/gpt-4o-airline.json.gz"), tmp_path / "a", tmp_path / "b"
+    runs, plain, node = (
+        real_data("tau-bench/gpt-4o-airline.json.gz"),
+        tmp_path / "a",
+        tmp_path / "b",
+    )
     run_cli("--data", plain, "import", runs)
     expected = figures(run_cli("--data", plain, "kpi", "--json").json)
     request.getfixturevalue("postgres")
@@ -155,7 +159,9 @@ def test_a_topic_that_was_deleted_is_filled_again(topic, folder):
 def test_foreign_and_broken_records_are_set_aside_and_stop_nothing(topic, folder, tmp_path):
     log = record_refunds(folder)
     good = next(it for it in topic.records() if b"step.proposed" in it.value)
-    head = good.value[: good.value.index(b',"content_hash"')].replace(b'"act"', b'"act","actions":7')
+    head = good.value[: good.value.index(b',"content_hash"')].replace(
+        b'"act"', b'"act","actions":7'
+    )
     unparsable = b'%b,"hash":"%b"}' % (head, sha256(head).hexdigest().encode())
     bad = [
         (b"hello", []),

@@ -15,7 +15,6 @@ from ruamel.yaml import YAML
 
 import brainloop
 from brainloop import BrainLoopError
-from brainloop.projections.remote import RemoteProjector
 from brainloop.store.settings import settings_from
 from tests.support import (
     ROOT,
@@ -87,13 +86,17 @@ def test_without_the_store_a_node_is_not_ready_and_then_recovers(postgres_server
             assert postgres.split(":")[2].split("@")[0] not in found.stdout + refused.data.decode()
         finally:
             postgres_server.start()
-        assert node.request("POST", "/v1/intents", key, json={"id": "i1", "goal": "Go"}).status == 200
+        assert (
+            node.request("POST", "/v1/intents", key, json={"id": "i1", "goal": "Go"}).status == 200
+        )
         assert node.request("GET", "/readyz").json()["ok"]
 
 
 def metrics(node):
     families = text_string_to_metric_families(node.request("GET", "/metrics").data.decode())
-    return {(it.name, *it.labels.values()): it.value for family in families for it in family.samples}
+    return {
+        (it.name, *it.labels.values()): it.value for family in families for it in family.samples
+    }
 
 
 def test_each_role_alone_with_its_lag_in_the_metrics(postgres, topic, clickhouse, tmp_path):
@@ -163,9 +166,10 @@ def test_compose_has_no_default_password_open_port_or_floating_image():
     assert text.count("${") == text.count("_PASSWORD:?") > 0
 
 
-def test_compose_accepts_the_file():
+def test_compose_accepts_the_file(tmp_path):
     compose = shutil.which("docker-compose") or pytest.skip("docker-compose is not installed")
     passwords = {"POSTGRES_PASSWORD": "a", "CLICKHOUSE_PASSWORD": "b"}
-    check = [compose, "--env-file", "/dev/null", "config", "--quiet"]
+    (tmp_path / "empty").touch()
+    check = [compose, "--env-file", tmp_path / "empty", "config", "--quiet"]
     assert subprocess.run(check, cwd=ROOT, env=passwords).returncode == 0
     assert b"set it in .env" in subprocess.run(check, cwd=ROOT, env={}, capture_output=True).stderr

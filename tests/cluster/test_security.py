@@ -12,7 +12,9 @@ _LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_
 
 def test_sasl_over_tls(tmp_path, folder, monkeypatch):
     key, certificate, both = (tmp_path / f"{it}.pem" for it in ("key", "certificate", "both"))
-    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+    request = (
+        "req -x509 -newkey rsa:2048 -nodes -subj /CN=broker -addext subjectAltName=IP:127.0.0.1"
+    )
     files = ["-keyout", key, "-out", certificate]
     subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
     both.write_text(key.read_text() + certificate.read_text())
@@ -29,7 +31,11 @@ def test_sasl_over_tls(tmp_path, folder, monkeypatch):
         pytest.skip(str(error))
     with kafka:
         monkeypatch.setenv("BRAINLOOP_KAFKA", kafka.outside)
-        for name, value in {"USERNAME": "ana", "PASSWORD": "open-sesame", "CAFILE": certificate}.items():
+        for name, value in {
+            "USERNAME": "ana",
+            "PASSWORD": "open-sesame",
+            "CAFILE": certificate,
+        }.items():
             monkeypatch.setenv(f"BRAINLOOP_KAFKA_{name}", str(value))
         with brainloop.open(folder) as client:
             client.open_intent("Go", agent="a")
