@@ -13,53 +13,33 @@ import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
-from msgspec import Struct
 
 from brainloop.domain import payloads
-from brainloop.domain.commands import ResourceUsage, Status
-from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.commands import ResourceUsage
 from brainloop.domain.limits import MIB
-from brainloop.domain.values import Json
 from brainloop.harness.attempt import Attempt, Outcome
-from brainloop.harness.context import TACTIC_TIMEOUT_MS
 from brainloop.harness.meters import Bounds, Meter, Reading
+from brainloop.harness.protocol import (
+    FILES,
+    PRINTED_BYTES,
+    QUESTIONS,
+    RESULT_BYTES,
+    SOCKET,
+    Breach,
+    Question,
+    Result,
+    crash,
+    exceeded,
+    garbled,
+    parsed,
+    shaped,
+)
 
-T = TypeVar("T")
-
-FILES = {"input.json": "ro", "output.json": "rw", "status.json": "rw"}
-SOCKET = "harness.sock"
-RESULT_BYTES = 16 * MIB
-PRINTED_BYTES = 1 * MIB
-QUESTIONS = 100
 _TAIL_BYTES = 1500
 _TICK_S = 0.05
-
-
-class Result(Struct):
-    """`/status.json`, or with `output` a warm worker's answer."""
-
-    status: Status
-    output: Json = None
-    error_code: str | None = None
-    message: str | None = None
-    retryable: bool | None = None
-    suggested_action: str | None = None
-
-
-class Question(Struct, forbid_unknown_fields=True):
-    question: str
-    options: list[str]
-    default: str | None = None
-    timeout_ms: int = TACTIC_TIMEOUT_MS
-
-
-class Breach(Exception):
-    def __init__(self, code: str, what: str) -> None:
-        super().__init__(what)
-        self.code = code
 
 
 class Cell(ABC):
@@ -183,13 +163,13 @@ class Cell(ABC):
             self._hang_up(self._peer)
         self._heard += data
         if len(self._heard) > RESULT_BYTES:
-            raise _exceeded(f"sent more than {RESULT_BYTES // MIB} MiB")
+            raise exceeded(f"sent more than {RESULT_BYTES // MIB} MiB")
         while b"\n" in data and b"\n" in self._heard:
             line, _, self._heard = self._heard.partition(b"\n")
-            message = _parsed(bytes(line), "sent a line that")
+            message = parsed(bytes(line), "sent a line that")
             if self.warm and isinstance(message, dict) and "status" in message:
-                return _shaped(message, Result, "sent a result that")
-            self._answer(attempt, _shaped(message, Question, "sent a question that"))
+                return shaped(message, Result, "sent a result that")
+            self._answer(attempt, shaped(message, Question, "sent a question that"))
         return None
 
     def _accept(self) -> None:
@@ -211,11 +191,11 @@ class Cell(ABC):
     def _answer(self, attempt: Attempt, it: Question) -> None:
         self._questions += 1
         if self._questions > QUESTIONS:
-            raise _exceeded(f"asked more than {QUESTIONS} questions")
+            raise exceeded(f"asked more than {QUESTIONS} questions")
         try:
             choice = attempt.ask(it.question, it.options, it.default, it.timeout_ms)
         except ValueError as error:
-            raise _garbled(f"sent a question that is not valid: {error}") from None
+            raise garbled(f"sent a question that is not valid: {error}") from None
         self._say(attempt, {"choice": choice})
 
     def _say(self, attempt: Attempt, message: object) -> None:
@@ -230,7 +210,7 @@ class Cell(ABC):
         self._printed, self._tail = self._printed + len(data), (self._tail + data)[-_TAIL_BYTES:]
         if self._printed > PRINTED_BYTES:
             self._tail = b""
-            raise _exceeded(f"printed more than {PRINTED_BYTES // MIB} MiB")
+            raise exceeded(f"printed more than {PRINTED_BYTES // MIB} MiB")
         return bool(data)
 
     def _lay_files(self, attempt: Attempt) -> None:
@@ -244,15 +224,15 @@ class Cell(ABC):
         code = self.exit_code(self.process)
         self._check()
         status = b"" if self.warm else (self.folder / "status.json").read_bytes().strip()
-        crashed = Breach("ERR_PLUGIN_CRASHED", f"ended with exit code {code}")
+        crashed = crash(code, self._tail, offline=not self._network)
         if not status:
-            raise crashed if code or self.warm else _garbled("ended without writing /status.json")
+            raise crashed if code or self.warm else garbled("ended without writing /status.json")
         what = "wrote a /status.json that"
-        result = _shaped(_parsed(status, what), Result, what)
+        result = shaped(parsed(status, what), Result, what)
         if code and not Outcome(status=result.status).failed:
             raise crashed
         if output := (self.folder / "output.json").read_bytes().strip():
-            result.output = _parsed(output, "wrote an /output.json that")
+            result.output = parsed(output, "wrote an /output.json that")
         return result
 
     def _check(self) -> None:
@@ -261,17 +241,17 @@ class Cell(ABC):
             raise breach
         for name in () if self.warm else ("output.json", "status.json"):
             if (self.folder / name).stat().st_size > RESULT_BYTES:
-                raise _exceeded(f"wrote more than {RESULT_BYTES // MIB} MiB to /{name}")
+                raise exceeded(f"wrote more than {RESULT_BYTES // MIB} MiB to /{name}")
 
     def _limit_passed(self) -> Breach | None:
         if self.reading and self.reading.out_of_memory:
             return self.out_of_memory()
         if self.reading and self.reading.out_of_processes:
-            return _exceeded(f"wanted more than {self.bounds.processes} processes and threads")
+            return exceeded(f"wanted more than {self.bounds.processes} processes and threads")
         return None
 
     def out_of_memory(self) -> Breach:
-        return _exceeded(f"wanted more than {self.bounds.memory_bytes / MIB:g} MB of memory")
+        return exceeded(f"wanted more than {self.bounds.memory_bytes / MIB:g} MB of memory")
 
     def _broken(self, attempt: Attempt, breach: Breach) -> Outcome:
         printed = self._tail.decode(errors="replace").strip()
@@ -306,25 +286,3 @@ def _listen(folder: Path) -> socket.socket:
     (folder / SOCKET).chmod(0o666)
     listener.listen()
     return listener
-
-
-def _parsed(data: bytes, what: str) -> Json:
-    try:
-        return payloads.parse(data)
-    except BrainLoopError:
-        raise _garbled(f"{what} is not JSON: {data[:80]!r}") from None
-
-
-def _shaped(value: Json, shape: type[T], what: str) -> T:
-    try:
-        return msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
-        raise _garbled(f"{what} is not valid: {error}") from None
-
-
-def _exceeded(what: str) -> Breach:
-    return Breach("ERR_RESOURCE_EXCEEDED", what)
-
-
-def _garbled(what: str) -> Breach:
-    return Breach("ERR_PLUGIN_PROTOCOL", what)

@@ -15,10 +15,11 @@ from typing import NamedTuple, Unpack
 from brainloop.domain.commands import Isolation
 from brainloop.domain.values import Object
 from brainloop.harness.attempt import Attempt, Outcome
-from brainloop.harness.cell import FILES, SOCKET, Cell
+from brainloop.harness.cell import Cell
 from brainloop.harness.context import ActionFailed
 from brainloop.harness.meters import Bounds, Cgroup, within_own
 from brainloop.harness.plugin import Access, Plugin, unavailable
+from brainloop.harness.protocol import FILES, SOCKET
 
 _WALLS = (
     *("--rm", "--pull=never", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),

@@ -43,6 +43,8 @@ class ActionContext:
     _ask: Ask | None = field(default=None, repr=False)
 
     def reach(self, level: "Level") -> None:
+        if level not in ("LAUNCHED", "HEALTHY", "READY_FOR_TRAFFIC"):
+            raise ValueError(f"{level!r} is not LAUNCHED, HEALTHY or READY_FOR_TRAFFIC.")
         self.level = level
 
     def ask(

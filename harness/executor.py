@@ -7,9 +7,10 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
-from msgspec import structs
+import msgspec
 
 from brainloop.domain import payloads
 from brainloop.domain.commands import StatusReport
@@ -20,6 +21,7 @@ from brainloop.harness import door, probes
 from brainloop.harness.attempt import Attempt, Executor, Link, Outcome
 from brainloop.harness.context import ActionFailed, status_of
 from brainloop.harness.function import Function
+from brainloop.harness.parameters import plain
 from brainloop.harness.versions import Options, Release, Versions
 
 if TYPE_CHECKING:
@@ -162,7 +164,7 @@ class Harness:
             getattr(report, name) == getattr(theirs, name)
             for name in ("status", "error_code", "output_hash")
         )
-        return structs.replace(report, matches_stable=same)
+        return msgspec.structs.replace(report, matches_stable=same)
 
     def _versions(self, name: str) -> Versions:
         versions = self._actions.get(name) or (self._manifest and self._manifest.get(name))
@@ -213,8 +215,11 @@ def _report(attempt: Attempt, release: Release | None, outcome: Outcome) -> Stat
 def _reportable(output: object) -> Json:
     """As it will be stored. The effect has happened, so no output may keep it off the record."""
     try:
-        return payloads.parse(payloads.masked(payloads.encode(payloads.cut_if_large(output))))
-    except BrainLoopError:
+        output = payloads.cut_if_large(
+            msgspec.to_builtins(output, builtin_types=(Decimal,), enc_hook=plain)
+        )
+        return payloads.parse(payloads.masked(payloads.encode(output)))
+    except (BrainLoopError, TypeError, ValueError, RecursionError):
         return {"not_json": _text(repr(output))}
 
 

@@ -20,7 +20,7 @@ import msgspec
 from brainloop.domain.commands import Isolation
 from brainloop.harness import threads
 from brainloop.harness.attempt import Attempt, Outcome
-from brainloop.harness.cell import FILES, SOCKET, Cell
+from brainloop.harness.cell import Cell
 from brainloop.harness.meters import (
     Bounds,
     Cgroup,
@@ -31,6 +31,7 @@ from brainloop.harness.meters import (
     set_rlimit,
 )
 from brainloop.harness.plugin import Access, Plugin, unavailable
+from brainloop.harness.protocol import FILES, SOCKET
 
 IDLE_WORKERS = 8
 

@@ -12,6 +12,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
 from brainloop.domain.errors import BrainLoopError
+from brainloop.harness.attempt import Executor
 from brainloop.harness.container import Container
 from brainloop.harness.jail import Jail
 from brainloop.harness.plugin import Access
@@ -44,7 +45,7 @@ class Manifest:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._path, self._lock = Path(path).absolute(), threading.Lock()
-        self._entries: dict[str, _Action] = {}
+        self._executors: dict[bytes, Executor] = {}
         self._actions: dict[str, Versions] = {}
         self._stamp = self._current_stamp()
         self._load()
@@ -60,8 +61,8 @@ class Manifest:
             return self._actions.get(name)
 
     def close(self) -> None:
-        for versions in self._actions.values():
-            versions.close()
+        for executor in self._executors.values():
+            executor.close()
 
     def _current_stamp(self) -> tuple[int, ...]:
         try:
@@ -71,34 +72,35 @@ class Manifest:
         return found.st_ino, found.st_mtime_ns, found.st_size
 
     def _load(self) -> None:
-        entries, actions, where = {}, {}, str(self._path)
+        actions, where = {}, str(self._path)
+        executors: dict[bytes, Executor] = {}
         try:
             # Every scalar is read as text, so that version 1.10 does not become 1.1.
             listed = YAML(typ="base", pure=True).load(self._path)
             for name, fields in msgspec.convert(listed, dict[str, Any]).items():
                 where = f"{self._path}: {name}"
-                entry = entries[name] = msgspec.convert(fields, _Action, strict=False)
-                unchanged = entry == self._entries.get(name)
-                actions[name] = self._actions[name] if unchanged else self._versions(entry)
+                entry = msgspec.convert(fields, _Action, strict=False)
+                canary = self._release(entry.canary, executors) if entry.canary else None
+                actions[name] = Versions(self._release(entry, executors), canary)
         except (OSError, ValueError, YAMLError) as error:
             raise BrainLoopError("ERR_INVALID", f"{where}: {error}") from None
-        before, self._entries, self._actions = self._actions, entries, actions
-        for name, versions in before.items():
-            versions.close(keeping=actions.get(name))
+        for key in self._executors.keys() - executors.keys():
+            self._executors[key].close()
+        self._actions, self._executors = actions, executors
 
-    def _versions(self, entry: _Action) -> Versions:
-        canary = self._release(entry.canary, entry.canary.share) if entry.canary else None
-        return Versions(self._release(entry, None), canary)
+    def _release(self, it: _Action | _Canary, executors: dict[bytes, Executor]) -> Release:
+        """A plugin whose own entry is unchanged keeps its code and its warm workers."""
+        key = msgspec.json.encode([getattr(it, name) for name in _Plugin.__struct_fields__])
+        executors[key] = executors.get(key) or self._executors.get(key) or self._executor(it)
+        share = it.share if isinstance(it, _Canary) else None
+        return Release(executors[key], it.version, share, it.concurrency)
 
-    def _release(self, it: _Plugin, share: float | None) -> Release:
+    def _executor(self, it: _Plugin) -> Executor:
         access = Access(
             read=it.read, write=it.write, network=it.network, env=it.env, folder=self._path.parent
         )
-        executor: Jail | Container
         if it.jail and not (it.container or it.command):
-            executor = Jail(it.jail, warm=it.warm, **access)
-        elif it.container and not (it.jail or it.warm):
-            executor = Container(it.container, it.command, **access)
-        else:
-            raise ValueError("Give either `jail` (and `warm`) or `container` (and `command`).")
-        return Release(executor, it.version, share, it.concurrency)
+            return Jail(it.jail, warm=it.warm, **access)
+        if it.container and not (it.jail or it.warm):
+            return Container(it.container, it.command, **access)
+        raise ValueError("Give either `jail` (and `warm`) or `container` (and `command`).")

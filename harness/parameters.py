@@ -76,6 +76,14 @@ def _build(kind: Any, value: Any) -> Any:
     return value if isinstance(value, kind) else getattr(kind, "model_validate", kind)(value)
 
 
+def plain(value: Any) -> Any:
+    """The way back, for what a function returns: pydantic models, paths and NumPy's values."""
+    for method in ("model_dump", "__fspath__", "tolist"):
+        if hasattr(value, method):
+            return getattr(value, method)()
+    raise TypeError(f"{type(value).__name__} is not JSON")
+
+
 def _schema_of(kind: Any) -> dict[str, Any]:
     return {"title": kind.__name__, **({"type": "object"} if hasattr(kind, "model_fields") else {})}
 

@@ -10,6 +10,7 @@ import mmap
 import os
 import struct
 import threading
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 from zlib import crc32
@@ -62,6 +63,11 @@ class Ring:
             self.slots, self._slot_bytes = self._shape(slots, slot_bytes)
         self._map = mmap.mmap(self._file.fileno(), 0)
         self._slots_at = _STATES_AT + self.slots
+        with self._lock:
+            for index in self._unshipped_slots():  # a torn one would be in the way for ever
+                number = self._number_in(index)
+                if number % self.slots != index or self._record(number) is None:
+                    self._map[_STATES_AT + index] = _EMPTY
 
     def append(self, record: bytes, attachment: bytes = b"") -> int | None:
         """The entry's number, or None if every slot is unshipped.
@@ -96,12 +102,12 @@ class Ring:
             found, _, record_bytes, attached = _SLOT.unpack_from(self._map, at)
             if found != number or self._map[self._state_at(number)] != _UNSHIPPED:
                 return
-            self._map[self._state_at(number)] = _SHIPPED
             start = _SLOT.size + record_bytes
             if start + attached <= self._slot_bytes:
                 self._map[at + start : at + start + attached] = bytes(attached)
             else:
                 self._overflow(number).unlink(missing_ok=True)
+            self._map[self._state_at(number)] = _SHIPPED
 
     def backlog(self) -> int:
         states = self._map[_STATES_AT : self._slots_at]
@@ -109,10 +115,7 @@ class Ring:
 
     def unshipped_numbers(self) -> list[int]:
         """Oldest first."""
-        numbers, state, at = [], bytes([_UNSHIPPED]), _STATES_AT
-        while (at := self._map.find(state, at, self._slots_at) + 1) > 0:
-            numbers.append(_SLOT.unpack_from(self._map, self._slot_at(at - 1 - _STATES_AT))[0])
-        return sorted(numbers)
+        return sorted(map(self._number_in, self._unshipped_slots()))
 
     def unshipped(self) -> list[Entry]:
         """Oldest first."""
@@ -169,7 +172,15 @@ class Ring:
         found, checksum, size, _ = _SLOT.unpack_from(self._map, at)
         record = self._map[at + _SLOT.size : at + min(_SLOT.size + size, self._slot_bytes)]
         whole = self._map[self._state_at(number)] != _EMPTY and crc32(record) == checksum
-        return record if whole and found == number else None
+        return record if whole and found == number > 0 else None
+
+    def _unshipped_slots(self) -> Iterator[int]:
+        state, at = bytes([_UNSHIPPED]), _STATES_AT
+        while (at := self._map.find(state, at, self._slots_at) + 1) > 0:
+            yield at - 1 - _STATES_AT
+
+    def _number_in(self, index: int) -> int:
+        return int(_SLOT.unpack_from(self._map, self._slot_at(index))[0])
 
     def _newest(self) -> int:
         return int(_NEWEST.unpack_from(self._map, _SHAPE.size)[0])

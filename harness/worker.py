@@ -13,10 +13,10 @@ from typing import Any
 import msgspec
 
 from brainloop.harness.context import ActionContext, status_of
-from brainloop.harness.parameters import Parameters
+from brainloop.harness.parameters import Parameters, plain
 
 _NO_ROUTE = (errno.ENETUNREACH, errno.ECONNREFUSED, errno.EADDRNOTAVAIL)
-_encode = msgspec.json.Encoder(decimal_format="number").encode
+_encode = msgspec.json.Encoder(decimal_format="number", enc_hook=plain).encode
 
 
 class Worker:

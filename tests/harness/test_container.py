@@ -104,7 +104,7 @@ def test_it_has_no_network_and_writes_only_where_it_is_let(script, listener, tmp
     own.mkdir()
     text = f"touch {own}/new {shown}/new; nc 127.0.0.1 {listener.getsockname()[1]}"
     report = script(text, read=[shown], write=[own])
-    assert (report.status, report.error_code) == ("UNKNOWN", "ERR_PLUGIN_CRASHED")
+    assert (report.status, report.error_code) == ("UNKNOWN", "ERR_NETWORK_DENIED")
     assert "Read-only file system" in report.message
     assert "Connection refused" in report.message
     assert list(tmp_path.rglob("new")) == [own / "new"]

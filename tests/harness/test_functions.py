@@ -7,6 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from datetime import date
+from decimal import Decimal
 from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -120,6 +121,19 @@ def test_the_output_is_hashed_as_it_is_stored(harness, either):
     assert report.output_hash == sha256(stored).hexdigest()
     assert report.resource_usage.cpu_ms >= 0
     assert report.resource_usage.peak_memory_mb is None
+
+
+def test_no_output_keeps_a_report_off_the_record(harness):
+    def output_of(value):
+        harness.add("act", lambda: value)
+        return run(harness).output
+
+    loop = []
+    loop.append(loop)
+    typed = [Part(serial="P1"), Path("a"), Box(1), Decimal("1.5")]
+    assert output_of(typed) == [{"serial": "P1"}, "a", {"width": 1}, 1.5]
+    assert output_of(loop) == {"not_json": "[[...]]"}
+    assert output_of("x" * (5 << 20))["cut"]
 
 
 def test_an_exception_leaves_the_effect_in_doubt(harness, either):

@@ -137,6 +137,8 @@ def test_it_writes_only_where_it_is_let(harness, tmp_path):
     own.mkdir(parents=True)
     harness.add("act", function("write", read=[shown], write=[own]))
     assert run(harness, params={"path": str(shown / "new")}).error_code == "ERR_WRITE_DENIED"
+    harness.add("program", Jail(["touch", shown / "new"], read=[shown]))
+    assert run(harness, "program").error_code == "ERR_WRITE_DENIED"
     run(harness, params={"path": str(tmp_path / "hidden")})
     assert run(harness, params={"path": str(own / "new")}).status == "SUCCESS"
     assert [it for it in tmp_path.rglob("*") if it.is_file()] == [own / "new"]

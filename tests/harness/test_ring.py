@@ -55,6 +55,18 @@ def test_writers_that_are_killed_lose_nothing_that_they_had_appended(tmp_path):
     assert all(it.attachment == it.record * (int(it.record[2:]) % 9) for it in entries)
 
 
+def test_a_torn_entry_is_dropped_and_its_slot_used_again(tmp_path):
+    file = tmp_path / "ring"
+    ring = Ring(file, slots=2)
+    ring.append(b"torn")
+    ring.append(b"whole")
+    ring.close()
+    file.write_bytes(file.read_bytes().replace(b"torn", b"to\0\0"))
+    ring = Ring(file)
+    ring.append(b"new")
+    assert [entry.record for entry in ring.unshipped()] == [b"whole", b"new"]
+
+
 def test_another_file_is_not_taken_for_a_ring(tmp_path):
     (tmp_path / "notes").write_text("Not a ring at all.")
     with pytest.raises(BrainLoopError, match="not a whole ring"):

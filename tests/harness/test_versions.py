@@ -88,6 +88,9 @@ def test_the_file_of_plugins_is_followed_while_it_runs(needs, tmp_path, caplog):
         file.write_text(stable + "  netwrok: true")
         assert run(harness).output == 2
         assert "netwrok" in caplog.text
+        (tmp_path / "tool.py").write_text("def old(): return 3")
+        file.write_text(stable)
+        assert run(harness).output == 1
 
 
 @pytest.mark.parametrize(
