@@ -66,7 +66,7 @@ def abandon(terminal: Terminal) -> None:
 @command("new-signer")
 @click.confirmation_option(prompt="Auditors will see that the key has changed. Go on?")
 def new_signer(terminal: Terminal) -> None:
-    """Sign the log as it is now under a new key, as after a restore."""
+    """Sign the log as it is now under a new key, accepting what it lost."""
     from brainloop.store.signer import Signer
 
     signer = Signer(terminal.settings, _committer(terminal).store.recorder)

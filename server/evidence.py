@@ -1,5 +1,6 @@
 """Proofs, bundles, erasure and archives."""
 
+import logging
 from functools import partial
 
 import msgspec
@@ -27,6 +28,14 @@ class Evidence(Backend):
     @every(5)
     def sign_log(self) -> None:
         self._signer.checkpoint()
+
+    def sign_own_events(self) -> None:
+        """On closing. Where no server runs, nothing else would sign an agent's events."""
+        try:
+            if self.committer.store.written:
+                self.sign_log()
+        except BrainLoopError as error:
+            logging.getLogger(__name__).warning("The log was not signed: %s", error)
 
     def checkpoint(self, caller: Caller, query: proofs.CheckpointQuery) -> Checkpoint:
         """Signs the log as it is now. With `since`, proves that it extends an earlier size."""

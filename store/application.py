@@ -66,6 +66,7 @@ class EventStore(Application[str]):
         self._behind = _cache(_OPEN_CACHE_BYTES // 2)  # intents that others have added to since
         self._position, self._epoch = recorder.position(), recorder.epoch
         self.salts = _salts()
+        self.written = 0  # events, by this process
         super().__init__()
 
     def construct_env(self, name: str, env: Any = None) -> Environment:
@@ -106,7 +107,9 @@ class EventStore(Application[str]):
         stream = self._open.get(stream_id) or self._ended.get(stream_id)
         if stream is None:
             old = self._behind.pop(stream_id, None)
-            stream = fold(old, self.history(stream_id, old.version)) if old else self.load(stream_id)
+            stream = (
+                fold(old, self.history(stream_id, old.version)) if old else self.load(stream_id)
+            )
             if stream.withheld and not stream.erased and isinstance(stream.state, Loop):
                 raise unavailable(stream.withheld, stream.state.intent.id)
             if stream.version or not stream_id.partition("/")[2].startswith(INTENT):
@@ -132,6 +135,7 @@ class EventStore(Application[str]):
             self._remember(stream)
         if SubjectErased in [type(stream.state) for stream in streams]:
             self.forget()
+        self.written += event_count
         self._position += event_count  # last: if interrupted, `catch_up` repairs the cache
 
     def history(self, stream_id: str, after: int = 0, limit: int | None = None) -> list[Recorded]:

@@ -110,6 +110,21 @@ class Signer:
         if self.file.exists():
             self.file.rename(self.file.with_suffix(f".retired-{os.urandom(4).hex()}"))
 
+    def follow_restore(self) -> str | None:
+        """Signs a log that was just restored. Returns a sentence if that took a new key."""
+        try:
+            self.checkpoint()
+        except BrainLoopError as error:
+            if error.code != "ERR_LOG_FORKED":
+                raise
+            self.retire()
+            self.checkpoint()
+            return (
+                "Events that had been signed are not in the restored log, so it has a new signing "
+                "key. Checkpoints that cover those events no longer verify."
+            )
+        return None
+
     def _grow(self) -> Checkpoint:
         with self.tree(exclusive=True) as tree:
             latest = tree.latest()
@@ -145,6 +160,6 @@ def _secret(tree: Tree) -> bytes:
 def _forked(position: int) -> BrainLoopError:
     message = (
         f"The log has lost or changed events up to position {position:,}, so nothing more is "
-        "signed. Run `brainloop verify`. After a restore, run `brainloop keyring new-signer`."
+        "signed. Run `brainloop verify`. To accept the loss: `brainloop keyring new-signer`."
     )
     return BrainLoopError("ERR_LOG_FORKED", message)

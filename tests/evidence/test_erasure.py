@@ -11,6 +11,7 @@ from msgspec import Raw
 
 import brainloop
 from brainloop import BrainLoopError, StepDecision
+from brainloop.domain.commands import Verdict
 from brainloop.domain.requests import Item
 from brainloop.store import custody
 from brainloop.store.outbox import publish_pending
@@ -95,7 +96,8 @@ def test_an_erased_intent_keeps_its_facts_and_is_counted_apart(database, client)
 
 def test_an_agents_run_leaves_no_clear_text_on_its_machine(client, folder):
     steps = iter([act("look_up_order", {"order": ORDER}), StepDecision(kind="give_up", reason=ZOE)])
-    harness = brainloop.Harness({"look_up_order": lambda order: {"order": order, "name": ZOE}})
+    harness = brainloop.Harness()
+    harness.action(name="look_up_order")(lambda order: {"order": order, "name": ZOE})
     client.run(ORDER, brain=lambda _: next(steps), harness=harness, agent="support", subject=ZOE)
     client.erase(ZOE)
     files = [it for it in Path(os.environ["XDG_STATE_HOME"]).rglob("*") if it.is_file()]
@@ -123,7 +125,7 @@ def test_an_open_intent_is_cancelled_and_nothing_late_revives_it(client, folder)
     with pytest.raises(BrainLoopError, match="ERR_ERASED"):
         client.open_intent(f"Refund {ORDER}", id="hers", agent="support", subject=ZOE)
     for _ in range(2):
-        client.verdict("hers", "wrong", id="v1", reason=f"{ZOE} complained.")
+        client.send("hers", Verdict(id="v1", verdict="wrong", reason=f"{ZOE} complained."))
     assert client.intent("hers").verdict == "wrong"
     assert holding(Database(folder).files(), *TEXTS) == []
     assert client.verify().ok

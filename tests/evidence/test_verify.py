@@ -8,7 +8,9 @@ import pytest
 import brainloop
 from brainloop import BrainLoopError
 from brainloop.replay import verify
-from tests.evidence.records import Database, refunded
+from brainloop.store.settings import settings_from
+from brainloop.store.signer import Signer
+from tests.evidence.records import Database, refunded, store_of
 from tests.support import SUPPORT_POLICY, looked_up
 
 I2 = "default/intent/i2"
@@ -192,7 +194,7 @@ def test_an_auditor_keeps_a_checkpoint_and_checks_the_log_against_it(client, cli
     assert "not a checkpoint" in cli("verify", "--checkpoint", SUPPORT_POLICY, code=2).stderr
 
 
-def test_a_log_restored_on_purpose_goes_on_under_a_new_signer(client, cli, folder):
+def test_a_loss_that_is_accepted_goes_on_under_a_new_signer(client, cli, folder):
     refunded(client, "i1")
     older = client.checkpoint()
     refunded(client, "i2", "W2")
@@ -205,3 +207,22 @@ def test_a_log_restored_on_purpose_goes_on_under_a_new_signer(client, cli, folde
     found = client.verify(checkpoint=older)
     assert found.ok
     assert "another key" in found.notes[0]
+
+
+def test_a_restore_keeps_the_signer_unless_signed_events_are_gone(client, folder):
+    refunded(client, "i1")
+    kept = client.checkpoint()
+    with store_of(folder) as store:
+        signer = Signer(settings_from(folder), store.recorder)
+        assert (signer.follow_restore(), client.checkpoint()) == (None, kept)
+        Database(folder).run("DELETE FROM stored_events WHERE POSITION = ?", kept.size)
+        assert "new signing key" in signer.follow_restore()
+    assert (client.verify().ok, client.verify(checkpoint=kept).ok) == (True, False)
+
+
+def test_an_agent_with_no_server_leaves_its_events_signed(folder):
+    with brainloop.open(folder) as client:
+        client.open_intent("Refund", agent="support")
+    Database(folder).run("DELETE FROM stored_events")
+    with brainloop.open(folder) as client:
+        assert fault_of(client).position == 1

@@ -1,0 +1,97 @@
+"""A subject can be named on every path, and erasure then reaches what came that way."""
+
+import json
+
+import pytest
+
+import brainloop
+from brainloop.store import custody
+from brainloop.store.committer import Committer
+from tests.evidence.records import Database, holding, store_of
+from tests.importing.logs import agent, chat, user, write
+
+SUBJECT, TEXT = "customer-4711", "Quillfeather"
+NEEDLES = (SUBJECT.encode(), TEXT.encode())
+TRACE = "ab" * 16
+
+
+def span(number, name, parent=None, **attributes):
+    return {
+        "traceId": TRACE,
+        "spanId": f"{number:016x}",
+        "parentSpanId": f"{parent:016x}" if parent else "",
+        "name": name,
+        "startTimeUnixNano": str(1_700_000_000 * 10**9 + number),
+        "endTimeUnixNano": str(1_700_000_009 * 10**9 - number),
+        "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+    }
+
+
+def tool(number):
+    attributes = {
+        "gen_ai.operation.name": "execute_tool",
+        "gen_ai.tool.name": "look_up",
+        "gen_ai.tool.call.result": TEXT,
+    }
+    return span(number, "execute_tool look_up", 1, **attributes)
+
+
+ROOT = span(1, "invoke_agent support", **{"brainloop.subject": SUBJECT, "input.value": TEXT})
+
+
+@pytest.fixture
+def send(cli, tmp_path):
+    def send(*spans):
+        request = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
+        cli("import", write(tmp_path / "trace.json", request), "--agent", "support")
+
+    return send
+
+
+def test_an_import_is_encrypted_and_importing_it_again_revives_nothing(client, cli, tmp_path):
+    log = write(tmp_path / "log.jsonl", chat(user(TEXT), agent(TEXT), id="c1", customer=SUBJECT))
+    load = ("import", log, "--map", "subject=customer", "--json")
+    assert cli(*load).json["imported"] == 1
+    assert TEXT in json.dumps(client.events("c1"))
+    assert holding(Database(tmp_path / "data").files(), *NEEDLES) == []
+
+    assert client.erase(SUBJECT).were_clear == 0
+
+    assert cli(*load).json["duplicates"] == 1
+    assert (client.intent("c1").goal, client.intent("c1").state) == ("[erased]", "completed")
+    assert "erased" in cli("show", "c1").stdout
+
+
+def test_a_trace_that_names_its_subject_at_once_is_never_in_clear(server, client, folder):
+    key = server.key("support", "agent")
+    request = {"resourceSpans": [{"scopeSpans": [{"spans": [tool(2), ROOT]}]}]}
+    assert server.request("POST", "/v1/traces", key, json=request, timeout=60).status == 200
+    assert TEXT in json.dumps(client.events(TRACE))
+    assert client.kpis()["intents"] == 1
+    assert holding(Database(folder).files(), *NEEDLES) == []
+
+    assert server.client("dpo", "admin").erase(SUBJECT).intents == 1
+
+    assert TEXT not in repr(server.client("vi", "viewer").intent(TRACE))
+
+
+def test_spans_from_before_the_subject_was_named_are_erased_too(database, client, send):
+    send(tool(2))
+    send(ROOT)
+    before = client.kpis()
+    assert holding(database.files(), TEXT.encode())
+    position, clear = database.event(f"default/intent/{TRACE}", 2)
+
+    assert client.erase(SUBJECT).were_clear == 2
+
+    send(tool(3))
+    assert holding((it for it in database.files() if "pg_wal" not in it.parts), *NEEDLES) == []
+    assert client.intents(search=TEXT) == []
+    assert client.kpis() | {"as_of": None} == before | {"as_of": None}
+    assert client.verify().ok
+
+    database.put(position, clear)  # as a restore from Kafka would
+    with store_of(database.folder) as store:
+        custody.finish_erasures(Committer(store))
+    with brainloop.open(database.folder) as again:
+        assert TEXT not in json.dumps(again.events(TRACE))
