@@ -24,6 +24,8 @@ def main(host: str, port: str, api_url: str) -> None:
         "server.headless": "true",
         "server.fileWatcherType": "none",
         "browser.gatherUsageStats": "false",
+        "global.disableWidgetStateDuplicationWarning": "true",
+        "logger.enableRich": "false",
         "client.toolbarMode": "minimal",
         "client.showErrorDetails": "none",
         **THEME,

@@ -1,79 +1,87 @@
-"""One intent, event by event."""
+"""An intent's events: as lanes on an axis, and as a list."""
 
-import streamlit as st
+from collections.abc import Callable, Sequence
+
+from markupsafe import Markup
 
 from brainloop.dashboards import look
 from brainloop.dashboards.look import tag
-from brainloop.domain.values import SECOND, Object
-from brainloop.domain.views import IntentView
-from brainloop.sdk import wording
-from brainloop.sdk.client import Client
+from brainloop.domain.values import SECOND
+from brainloop.sdk.wording import Entry, duration
 
-_FOLDED_FROM = 320
-_LONGEST = 20_000
-_PAGE = 500
+LANES = ("Brain", "Loop", "Harness", "People")
+_SLOTS = 200  # marks in a lane at most, however long the intent is
+_LISTED = 120
+_WEIGHTS = {"bad": 2, "wait": 1}
 
-
-def page(client: Client, intent_id: str) -> None:
-    st.button("← Overview", type="tertiary", on_click=st.query_params.clear)
-    intent = client.intent(intent_id)
-    _heading(intent)
-    turns = client.turns(intent)
-    for turn in turns:
-        if len(turns) > 1:
-            st.html(tag("strong", f"Turn {turn}"))
-        _events(turn, client.events(turn))
+Place = Callable[[int], str]  # the link to the entry of that number
 
 
-def _heading(intent: IntentView) -> None:
-    pills = look.state_pill(intent.state)
-    if intent.verdict:
-        tone = "good" if intent.verdict == "right" else "bad"
-        false = intent.state == "completed" and intent.verdict == "wrong"
-        pills += tag(
-            "span", "false success" if false else f"verdict: {intent.verdict}", f"pill {tone}"
+def length_ns(entries: Sequence[Entry]) -> int:
+    """A verdict can come weeks later, and would squeeze all else into a corner."""
+    ends = (it.end_ns or 0 for it in entries if it.record.get("type") != "verdict.given")
+    return max(ends, default=0)
+
+
+def lanes(entries: Sequence[Entry], chosen: int, place: Place, *, timed: bool) -> Markup:
+    whole = length_ns(entries) if timed else len(entries)
+    marks: dict[str, dict[int, tuple[int, int, float, float]]] = {lane: {} for lane in LANES}
+    for number, it in enumerate(entries, start=1):
+        start, end = number - 1, number
+        if timed:
+            unknown = 0 if number == 1 else whole
+            start, end = (unknown if at is None else at for at in (it.start_ns, it.end_ns))
+        left, right = min(start / whole, 1), min(end / whole, 1)
+        weight = 3 if number == chosen else _WEIGHTS.get(it.line.tone, 0)
+        slots, slot = marks[it.line.lane], int(left * _SLOTS)
+        if slot not in slots or (weight, right) > (slots[slot][0], slots[slot][3]):
+            slots[slot] = weight, number, left, right
+
+    def mark(_: int, number: int, left: float, right: float) -> Markup:
+        line = entries[number - 1].line
+        return tag(
+            "a",
+            href=place(number),
+            cls=f"{line.tone} {'chosen' * (number == chosen)}",
+            title=f"{number}. {look.cut(line.title, 120)}",
+            style=f"left:{left:.3%};width:{right - left:.3%}",
         )
-    facts = [
-        intent.id,
-        intent.agent,
-        "observed" if intent.observed else intent.stage and f"stage {intent.stage}",
-        *(f"{name}={value}" for name, value in intent.tags.items()),
-    ]
-    goal = intent.goal if len(intent.goal) < 200 else intent.goal[:200] + "…"
-    st.html(tag("div", goal, "headline"))
-    st.html(pills + tag("span", " · ".join(filter(None, facts)), "quiet"))
-    for wait in intent.waiting:
-        look.notice(f"Waiting for a person: {wait.message} To answer: brainloop show {intent.id}")
 
-
-def _events(turn: str, events: list[Object]) -> None:
-    first = 0
-    if len(events) > _PAGE:
-        starts = range(0, len(events), _PAGE)
-        first = st.selectbox("Events", starts, format_func=lambda n: f"from {n + 1}", key=turn)
-    offsets = wording.offsets_ns(events)
-    rows = "".join(map(_row, events[first : first + _PAGE], offsets[first:]))
-    widths = {"#": "3.2rem", "After": "6rem", "Who": "5.5rem", "What": "auto", "State": "9.5rem"}
-    head = "".join(f'<th style="width: {width}">{name}</th>' for name, width in widths.items())
-    st.html(f'<table class="timeline"><tr>{head}</tr>{rows}</table>')
-
-
-def _row(event: Object, after_ns: int | None) -> str:
-    line = wording.line(event)
-    what = _folded(line.title, line.tone) + _folded(line.detail, "detail")
-    cells = (
-        tag("td", event["version"], "quiet"),
-        tag("td", "" if after_ns is None else wording.duration(after_ns / SECOND), "quiet"),
-        tag("td", line.lane, line.lane),
-        f"<td>{what}</td>",
-        tag("td", event["state"].replace("_", " "), "quiet"),
+    rows = (
+        tag("div", lane, cls=lane)
+        + tag("div", *(mark(*it) for it in slots.values()), cls=f"lane {lane}")
+        for lane, slots in marks.items()
     )
-    return f"<tr>{''.join(cells)}</tr>"
+    ticks = [duration(whole * n / 4 / SECOND) for n in range(5)] if timed else ["first", "last"]
+    axis = tag("div") + tag("div", *(tag("span", it) for it in ticks), cls="axis")
+    return tag("div", *rows, axis, cls="lanes")
 
 
-def _folded(text: str, classes: str) -> str:
-    if len(text) < _FOLDED_FROM:
-        return tag("div", text, classes)
-    start = tag("span", " ".join(text[:200].split()) + " …")
-    rest = tag("div", text[:_LONGEST] + " …" * (len(text) > _LONGEST))
-    return f'<details class="{classes}"><summary>{start}</summary>{rest}</details>'
+def listed(entries: Sequence[Entry], chosen: int | None, place: Place) -> Markup:
+    """Those round the chosen one, or else the last, with links to the rest."""
+    first = max(0, min((chosen or len(entries)) - _LISTED // 2, len(entries) - _LISTED))
+    last = min(first + _LISTED, len(entries))
+    rows = [_row(n, entries[n - 1], n == chosen, place) for n in range(first + 1, last + 1)]
+    if first:
+        rows.insert(0, tag("a", f"{first:,} earlier", href=place(first), cls="more"))
+    if last < len(entries):
+        rows.append(tag("a", f"{len(entries) - last:,} later", href=place(last + 1), cls="more"))
+    return tag("div", *rows, cls="events")
+
+
+def _row(number: int, entry: Entry, chosen: bool, place: Place) -> Markup:
+    line = entry.line
+    at_ns = entry.end_ns if "type" in entry.record else entry.start_ns  # an event, or a span
+    after = None if at_ns is None else f"+{duration(at_ns / SECOND)}"
+    title, more = (line.detail, "") if line.title == "says" else (line.title, line.detail)
+    what = tag("div", look.cut(title, 400), cls=f"clamp {line.tone}")
+    detail = tag("div", look.cut(more, 400), cls="clamp quiet small")
+    return tag(
+        "a",
+        tag("span", number, cls="quiet small"),
+        tag("span", line.lane, cls=f"small {line.lane}"),
+        tag("div", what, detail),
+        tag("span", after, cls="quiet small"),
+        href=place(number),
+        cls="chosen" * chosen,
+    )

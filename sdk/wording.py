@@ -1,7 +1,9 @@
 """Figures and events in words, the same in the terminal and on the pages."""
 
 import json
-from itertools import zip_longest
+from collections.abc import Iterator
+from datetime import UTC, datetime, tzinfo
+from itertools import chain, repeat
 from typing import Literal
 
 from msgspec import Struct
@@ -17,6 +19,13 @@ STATE_TONES: dict[str, Tone] = {
     "completed": "good",
     "failed": "bad",
     **dict.fromkeys(("waiting_human", "needs_input", "paused", "rolling_back"), "wait"),
+}
+BLAMES = {
+    "brain": "thought wrong",
+    "harness": "did wrong",
+    "policy": "a gap in the policy",
+    "environment": "an outside fault",
+    "unknown": "unclear",
 }
 _TONES: dict[str, Tone] = {
     **dict.fromkeys(("approved", "succeeded", "reconciled", "right"), "good"),
@@ -64,10 +73,17 @@ def figure(value: Json, unit: Unit) -> str:
             f"{name} {n:,}" for name, n in sorted(value.items(), key=lambda it: -it[1])
         )
     if unit == "rate":
-        return f"{value:.2%}" if 0 < value < 0.01 or 0.99 < value < 1 else f"{value:.1%}"
+        return _percent(value)
     if unit == "usd":
         return f"${value:,.2f}" if value >= 1 else f"${value:.4f}"
     return duration(value) if unit == "seconds" else f"{value:,.0f}"
+
+
+def _percent(rate: float) -> str:
+    """Never rounded to none or all."""
+    if 0 < rate < 0.0001 or 0.9999 < rate < 1:
+        return "<0.01%" if rate < 0.5 else ">99.99%"
+    return f"{rate:.2%}" if 0 < rate < 0.01 or 0.99 < rate < 1 else f"{rate:.1%}"
 
 
 def change(now: Json, before: Json, unit: Unit, better: str | None) -> tuple[str, Tone]:
@@ -84,15 +100,18 @@ def change(now: Json, before: Json, unit: Unit, better: str | None) -> tuple[str
 
 def duration(seconds: float) -> str:
     if seconds < 1:
-        return f"{seconds * 1000:.1f} ms" if 0 < seconds < 0.01 else f"{seconds * 1000:.0f} ms"
+        return (
+            f"{seconds * 1000:.1f} ms" if 0.00005 <= seconds < 0.01 else f"{seconds * 1000:.0f} ms"
+        )
     if seconds < 600:
         return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
 
 
-def freshness(kpis: Object) -> str:
+def freshness(kpis: Object, zone: tzinfo = UTC) -> str:
     behind = f", less the last {kpis['lag_events']:,} events" if kpis["lag_events"] else ""
-    return f"As of {kpis['as_of'][:19].replace('T', ' ')} UTC{behind}."
+    moment = datetime.fromisoformat(kpis["as_of"]).astimezone(zone)
+    return f"As of {moment:%Y-%m-%d %H:%M:%S} {zone}{behind}."
 
 
 def compact(value: Json) -> str:
@@ -101,15 +120,6 @@ def compact(value: Json) -> str:
 
 def call(action: Object) -> str:
     return f"{action['action_type']} {compact(action.get('params', {}))}"
-
-
-def offsets_ns(events: list[Object]) -> list[int | None]:
-    """How long after the intent's start each event happened. Observed ones may not say."""
-    if not events[0]["facts"].get("observed"):
-        return [event["at_ns"] - event["opened_ns"] for event in events]
-    facts = [event["facts"] for event in events]
-    start_ns = min((it["start_ns"] for it in facts if "start_ns" in it), default=None)
-    return [it["end_ns"] - start_ns if start_ns and "end_ns" in it else None for it in facts]
 
 
 def timeline(events: list[Object]) -> list[Entry]:
@@ -124,18 +134,20 @@ def timeline(events: list[Object]) -> list[Entry]:
             Entry(event["version"], line(event), start, end, event)
             for event, start, end in zip(events, [0, *ends], ends, strict=False)
         ]
-    spans, others = {}, []
+    spans: dict[str, tuple[int, Object]] = {}
+    others = []
     for event in events:
-        for version, span in _spans_in(event):
-            spans[span["id"]] = version, span
-        if event["type"] not in ("spans.observed", "span.observed", "trace.revised"):
+        spans |= {span["id"]: (event["version"], span) for span in _spans_in(event)}
+        if event["type"] not in ("spans.observed", "trace.revised"):
             others.append(Entry(event["version"], line(event), None, None, event))
     zero = min((it["start_ns"] for _, it in spans.values() if "start_ns" in it), default=None)
 
     def entry(version: int, span: Object) -> Entry:
-        start, end = span.get("start_ns", span.get("end_ns")), span.get("end_ns")
-        times = (None, None) if None in (zero, start) else (start - zero, (end or start) - zero)
-        return Entry(version, _span(span), *times, span)
+        end = span.get("end_ns")
+        start = end if span["kind"] == "run" else span.get("start_ns", end)
+        if zero is None or start is None:
+            return Entry(version, _span(span), None, None, span)
+        return Entry(version, _span(span), start - zero, (end or start) - zero, span)
 
     return [others[0], *(entry(*it) for it in sorted(spans.values(), key=_order)), *others[1:]]
 
@@ -151,6 +163,8 @@ def _line(event: Object) -> Line:
     it, actor = event.get("facts", {}) | event.get("content", {}), event["actor"]
     reason = it.get("reason", "")
     match event["type"]:
+        case "intent.opened" if it.get("observed"):  # later spans can change its goal and agent
+            return Line("Loop", "first seen")
         case "intent.opened":
             return Line("People", f"opened for {it['agent']}", it.get("goal", ""))
         case "step.proposed":
@@ -193,16 +207,12 @@ def _line(event: Object) -> Line:
             title = f"verdict{' on an action' * ('action_id' in it)}: {it['verdict']}"
             by = actor if it.get("source", "person") == "person" else f"a {it['source']}"
             return Line("People", f"{title}, by {by}", reason, _TONES[it["verdict"]])
-        case "span.observed":
-            return _span(it)
         case "rollback.started":
             return Line("Loop", f"rolls back after {it['cause']}", tone="wait")
         case "intent.ended":
             left = it.get("not_undone") and f"Still owed: {', '.join(it['not_undone'])}"
             tone = STATE_TONES.get(it["ending"], "plain")
             return Line("Loop", _joined(it["ending"], it["cause"]), left or "", tone)
-        case "trace.linked":
-            return Line("Loop", f"is traced as {it['trace_id']}")
         case "turn.linked":
             return Line("Loop", f"continues {it['intent_id']}")
     return Line("Loop", event["type"].replace(".", " "))
@@ -212,18 +222,10 @@ def _joined(*parts: str | None) -> str:
     return " · ".join(filter(None, parts))
 
 
-def _spans_in(event: Object) -> list[tuple[int, Object]]:
-    if event["type"] == "span.observed":
-        return [
-            (
-                event["version"],
-                event["facts"] | event.get("content", {}) | {"place": event["version"]},
-            )
-        ]
-    pairs = zip_longest(
-        event["facts"].get("spans", ()), event.get("content", {}).get("details", ()), fillvalue={}
-    )
-    return [(event["version"], facts | details) for facts, details in pairs]
+def _spans_in(event: Object) -> Iterator[Object]:
+    details = chain(event.get("content", {}).get("details", ()), repeat({}))  # unless erased
+    for facts, content in zip(event["facts"].get("spans", ()), details, strict=False):
+        yield facts | content
 
 
 def _order(versioned: tuple[int, Object]) -> tuple[int, int]:
@@ -242,13 +244,11 @@ def _ruling(it: Object) -> Line:
 
 def _span(it: Object) -> Line:
     text, output = it.get("text", ""), compact(it.get("output", ""))
-    named = it.get("name") and call({"action_type": it["name"], "params": it.get("params", {})})
+    named = call({"action_type": it.get("name", "tool"), "params": it.get("params", {})})
     tone: Tone = "bad" if it.get("failed") else "plain"
     match it["kind"]:
         case "tool":
-            return Line(
-                "Harness", named or "tool", "No result." if it.get("unanswered") else output, tone
-            )
+            return Line("Harness", named, "No result." if it.get("unanswered") else output, tone)
         case "model":
             return Line("Brain", "says" if text else "calls a tool", text)
         case "person":
@@ -257,4 +257,6 @@ def _span(it: Object) -> Line:
             return Line(
                 "Loop", "the run was cut off" if it.get("failed") else "the run ends", "", tone
             )
-    return Line("People", named or "context", text or output, tone)
+    if "name" in it:  # the framework's own work, which is the nearest that a trace has to a Loop
+        return Line("Loop", named if "params" in it else it["name"], text or output, tone)
+    return Line("People", "context", text or output, tone)
