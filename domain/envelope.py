@@ -123,7 +123,7 @@ def unseal(data: bytes) -> Recorded:
         elif envelope.content_hash:
             raise ValueError("its content is missing")
         event = msgspec.convert(fields, kind)
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
         raise _unreadable(error) from None
     return Recorded(envelope, event, envelope.hash, data, envelope.withheld)
 
@@ -132,7 +132,7 @@ def envelope_of(data: bytes) -> Envelope:
     """Of an event in any form."""
     try:
         return _decode(data)
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise _unreadable(error) from None
 
 
@@ -140,7 +140,7 @@ def hash_of(data: bytes) -> str:
     """The hash that an event claims. It stays the same whatever becomes of the content."""
     try:
         return _decode_hash(data).hash
-    except ValueError as error:
+    except (ValueError, RecursionError) as error:
         raise _unreadable(error) from None
 
 

@@ -16,7 +16,7 @@ from brainloop.domain.requests import Nothing
 from brainloop.sdk.area import Area, AsyncArea, blocking
 from brainloop.sdk.operations import ADMINS, PEOPLE, Operation
 
-Kept = Checkpoint | str | os.PathLike[str]  # a checkpoint, or its file
+Kept = Checkpoint | str | os.PathLike[str]  # a checkpoint, its text, or its file
 
 # fmt: off
 CHECKPOINT = Operation("checkpoint", "GET", "/v1/checkpoint", CheckpointQuery, Checkpoint, PEOPLE,
@@ -110,7 +110,9 @@ def read_checkpoint(kept: Kept) -> Checkpoint:
     from brainloop.domain import notes  # agents never need the cryptography that it loads
 
     if isinstance(kept, Checkpoint):
-        return notes.parse_checkpoint(kept.text)
+        kept = kept.text
+    if isinstance(kept, str) and "\n" in kept:
+        return notes.parse_checkpoint(kept)
     try:
         text = Path(kept).read_text("utf-8-sig")
     except OSError as error:

@@ -40,7 +40,7 @@ def test_an_untouched_log_verifies_as_it_grows(kept, client, monkeypatch):
 
     assert (found.ok, found.notes) == (True, [])
     assert found.events == found.checkpoint.size > kept.size
-    assert client.checkpoint(extends=kept).text == found.checkpoint.text
+    assert client.checkpoint(extends=kept.text).text == found.checkpoint.text
     assert client.last_verification() == found
 
 
