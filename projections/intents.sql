@@ -57,16 +57,11 @@ gathered AS (
         -- Both newest first.
         arrayFlatten(arrayReverseSort(e -> e.1, groupArrayIf((version, facts.spans), notEmpty(facts.spans))).2) AS heard,
         arrayFlatten(arrayReverseSort(groupArrayIf((version, CAST(facts.repeats AS Array(Tuple(String, Bool)))), notEmpty(facts.repeats))).2) AS revised
-    FROM (
-        SELECT project, opened_ns, stream, version, position, type, at_ns, state, facts, goal
-        FROM events
-        WHERE /* from here */ (project, opened_ns, stream) IN (
-            SELECT project, opened_ns, stream FROM events
-            WHERE batch = {batch:UInt64} AND startsWith(stream, 'intent/')
-        ) /* to here */
-        ORDER BY project, opened_ns, stream, version
-        LIMIT 1 BY project, opened_ns, stream, version
-    )
+    FROM events FINAL
+    WHERE /* from here */ (project, opened_ns, stream) IN (
+        SELECT project, opened_ns, stream FROM events
+        WHERE batch = {batch:UInt64} AND startsWith(stream, 'intent/')
+    ) /* to here */
     GROUP BY project, opened_ns, stream
     HAVING max(opening)
 ),

@@ -25,6 +25,7 @@ _CHECKED = f"{_COMPLETED} AND {_VERIFIED}"
 _FAILURES = "arraySum(its_attempts.first_failure)"
 _CONTRADICTED = "arraySum(its_attempts.contradicted)"
 _REJECTED = "arrayFilter((v, r) -> r = 'rejected', its_rulings.{}, its_rulings.ruling)"
+_FIRED = "fired + not_recorded"
 _LATENCY = "From `requested_at`, or else the opening, to the end of an intent that has ended."
 
 
@@ -172,6 +173,18 @@ SECTIONS: dict[str, list[Kpi]] = {
         *percentiles("tactical", "Tactical round trip",
                      "From a tactical request to its accepted answer.", "tactics_s", 50, 95),
     ],
+    "Reflexes": [  # over firings, not intents
+        total("reflex_firings", "Reflex firings", "Times that a reflex acted on a sample.", _FIRED),
+        rate("reflex_filtered_share", "Samples filtered",
+             "Of the samples that reflexes saw, the share that they let pass as routine.",
+             f"seen - not_read - ({_FIRED})", "seen"),
+        count("reflex_false_alarms", "False alarms", "Firings whose latest verdict is wrong.",
+              _WRONG),
+        rate("reflex_false_alarm_rate", "False-alarm rate",
+             "Of the firings with a verdict, the share that was wrong.", _WRONG, _VERIFIED),
+        *percentiles("reflex_reaction", "Reflex reaction",
+                     "From a sample to the start of its action.", "[reaction_ms / 1000]", 50, 99),
+    ],
     "Spend": [
         Kpi("input_tokens", "Input tokens", "amount", "The agent's own, where known.",
             "sumArray(its_calls.input_tokens)"),
@@ -194,12 +207,14 @@ _HIGHER = (
     *("completed_right", "verified_right", "verified_share", "reported_success_rate"),
     *("verified_success_rate", "review_pass_rate", "pass_k", "recovery_rate"),
     *("recovery_by_retry_rate", "recovery_by_alternative_rate", "recovery_within_30s_rate"),
+    "reflex_filtered_share",
 )
 _LOWER = (
     *("failed", "waiting_for_people", "false_successes", "false_success_rate", "wrong_rate"),
     *("wrong_handoffs", "missed_deadlines", "action_failures", "action_failure_rate"),
     *("action_false_successes", "action_false_success_rate", "recovery_by_person_rate"),
     *("drifting_inputs", "refused_finishes", "cost_usd", "unpriced_calls"),
+    *("reflex_false_alarms", "reflex_false_alarm_rate"),
 )
 
 
@@ -207,6 +222,10 @@ def better(kpi: Kpi) -> Better | None:
     if kpi.name in _LOWER or kpi.unit == "seconds":
         return "lower"
     return "higher" if kpi.name in _HIGHER else None
+
+
+def listable(kpi: Kpi) -> bool:
+    return bool(kpi.behind) and kpi not in SECTIONS["Reflexes"]
 
 
 def named(name: str) -> Kpi:
@@ -218,7 +237,7 @@ def named(name: str) -> Kpi:
 
 def definitions() -> list[KpiDefinition]:
     return [
-        KpiDefinition(it.name, it.label, it.unit, it.meaning, section, better(it), bool(it.behind))
+        KpiDefinition(it.name, it.label, it.unit, it.meaning, section, better(it), listable(it))
         for section, kpis in SECTIONS.items()
         for it in kpis
     ]

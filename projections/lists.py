@@ -7,7 +7,7 @@ from brainloop.domain.figures import ActionVersion, Filter, IntentRow, ListQuery
 from brainloop.domain.values import Object, from_ns
 from brainloop.projections import formulas
 from brainloop.projections.clickhouse import ClickHouse
-from brainloop.projections.kpis import named
+from brainloop.projections.kpis import listable, named
 from brainloop.projections.queries import DRIFT
 from brainloop.projections.selection import Selection
 
@@ -110,10 +110,10 @@ def _listed(project: str, query: ListQuery) -> Selection:
         selection.where("verdict = {verdict:String}", verdict=query.verdict.replace("none", ""))
     kpis = ["false_successes"] * query.false_success + ["waiting_for_people"] * query.waiting
     for name in filter(None, (*kpis, query.having)):
-        if not (behind := named(name).behind):
+        if not listable(kpi := named(name)):
             raise BrainLoopError("ERR_INVALID", f"`having` does not take {name}.")
         drifting = f"(SELECT action, input FROM ({DRIFT.format(filtered)}))"
-        selection.where(behind.replace("$drifting", drifting))
+        selection.where(str(kpi.behind).replace("$drifting", drifting))
     if query.search:
         sql = f"""{_IN_LABELS} OR concat('intent/', id) IN (
             SELECT stream FROM events WHERE project = {{project:String}} AND {_IN_CONTENT}

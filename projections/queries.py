@@ -40,7 +40,7 @@ def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list
     groups: dict[Any, Object] = defaultdict(
         lambda: {kpi.name: _nothing(kpi) for kpi in wanted} | freshness
     )
-    for row in tables["totals"] + tables["spend"] + tables["drift"]:
+    for row in tables["totals"] + tables["spend"] + tables["reflexes"] + tables["drift"]:
         groups[row.pop("grp")].update({name[4:]: value for name, value in row.items()})
     for group, rows in _by_group(tables["tasks"]).items():
         most = min(_LARGEST_K, max(row["runs"] for row in rows))
@@ -71,9 +71,12 @@ def pass_k(rows: list[Object], k: int) -> Fraction:
 
 def _queries(scope: Scope, selection: Selection, wanted: list[Kpi]) -> dict[str, str]:
     picked, names = selection.sql(), {kpi.name for kpi in wanted}
-    asked = {"totals": _totals(picked, [it for it in wanted if it not in SECTIONS["Spend"]])}
-    if spend := [it for it in wanted if it in SECTIONS["Spend"]]:
+    spend, reflexes = ([it for it in wanted if it in SECTIONS[of]] for of in ("Spend", "Reflexes"))
+    asked = {"totals": _totals(picked, [it for it in wanted if it not in spend + reflexes])}
+    if spend:
         asked["spend"] = _totals(selection.sql(echoes=True), spend)
+    if reflexes:
+        asked["reflexes"] = _totals(selection.firings(), reflexes)
     if "pass_k" in names:
         asked["tasks"] = _TASKS.format(picked)
     if "drifting_inputs" in names:

@@ -5,6 +5,7 @@ from msgspec.structs import asdict
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.figures import Filter
 from brainloop.domain.values import Object, to_ns
+from brainloop.projections import reflexes
 from brainloop.projections.periods import PERIODS
 
 _TOUCHED = (
@@ -40,6 +41,12 @@ _ARRAYS = {
         "rulings": "has(x.actions, {})",
     },
     "model": {"calls": "x.model = {}"},
+}
+# A reflex's firing belongs to no intent, and has only these.
+_OF_FIRINGS = {
+    "agent": ("agent", _CONDITIONS["agent"]),
+    "action": ("action_type", "action_type = {action:String}"),
+    "policy": ("policy", "{policy:String} IN (policy, splitByChar('@', policy)[1])"),
 }
 
 
@@ -81,6 +88,19 @@ class Selection:
         return f"""(
             SELECT *, {"grp" if self._by else "'' AS grp"}, {arrays}
             FROM {self.table} {joined} WHERE {" AND ".join(f"({it})" for it in conditions)}
+        )"""
+
+    def firings(self, position: int | None = None) -> str:
+        """Reflexes' records, with `started_ns` and `grp` as intents have them."""
+        by, given = self._by or "", _CONDITIONS.keys() & self.parameters.keys()
+        conditions = [f"started_ns >= {self.since_ns} AND started_ns < {self.until_ns}"]
+        conditions += [_OF_FIRINGS[it][1] if it in _OF_FIRINGS else "false" for it in given]
+        group = _OF_FIRINGS[by][0] if by in _OF_FIRINGS else "''"
+        group = f"{self._groups}[1]" if by in PERIODS else group
+        return f"""(
+            SELECT *, assumeNotNull(start_ns) AS started_ns, {group} AS grp
+            FROM {reflexes.records(self.since_ns, position)}
+            WHERE {" AND ".join(conditions + ["false"] * bool(self._picked.tag))}
         )"""
 
     def _cut_down(self, dimension: str, array: str, keep: str) -> str:

@@ -85,7 +85,8 @@ class Reports(Backend):
 
     def _diagnosis(self, caller: Caller, incident: Incident) -> str | None:
         stream_id = f"{caller.project}/{INTENT}{incident.intent_id}"
-        history = self.committer.store.history(stream_id, 0, incident.version)
+        if not (history := self.committer.store.history(stream_id, 0, incident.version)):
+            return None
         versions = self._project(caller).versions
         found = explain(history, lambda version: versions[version].policy)
         return found.cause if found.step else None

@@ -76,8 +76,9 @@ class Counter:
         if objective.k:
             return self._repeats(objective.k)
         selection, (good, total) = self._selection(objective), self._sql(objective)
+        rows = selection.firings(self._position) if _of_reflexes(objective) else selection.sql()
         sql = f"""SELECT {self._segment} AS segment, sum({good}) AS good, sum({total}) AS total
-                  FROM {selection.sql()} GROUP BY segment"""
+                  FROM {rows} GROUP BY segment"""
         return BySegment(
             (row["segment"], Counts(Fraction(row["good"]), Fraction(row["total"])))
             for row in self._rows(sql, selection)
@@ -99,7 +100,7 @@ class Counter:
     def _against(
         self, objective: Objective, columns: str, rest: str, **more: object
     ) -> list[Object]:
-        if not MEASURES[objective.kpi].part:
+        if _of_reflexes(objective) or not MEASURES[objective.kpi].part:
             return []
         selection, (good, total) = self._selection(objective), self._sql(objective)
         selection.parameters |= more
@@ -156,6 +157,10 @@ class Counter:
 def overlap_s(interval: Interval, others: Iterable[Interval]) -> Fraction:
     start, end = interval
     return Fraction(sum(max(0, min(end, it[1]) - max(start, it[0])) for it in others), SECOND)
+
+
+def _of_reflexes(objective: Objective) -> bool:
+    return objective.kpi.startswith("reflex_")
 
 
 def _array(numbers: Iterable[int]) -> str:

@@ -96,6 +96,11 @@ MEASURES: dict[str, Measure] = {
         "Tactical round trip", "tactical requests", "answered",
         "From a tactical request to its accepted answer. One that timed out is never within the "
         "limit.", "arrayMap(s -> coalesce(s, inf), tactics_s)"),
+    "reflex_reaction": _latency(
+        "Reflex reaction", "reflex firings", "acted on",
+        "From a sample to the start of its action. A firing whose action failed, or was never "
+        "reported, is never within the limit.",
+        "[multiIf(NOT fired, NULL, status != 'SUCCESS', inf, round(reaction_ms / 1000, 9))]"),
     "downtime": Measure(
         kind="downtime", label="Downtime", things="", quality="", at_least=False,
         definition="Declared outages, gaps in the server's heartbeat, and the time that critical "
@@ -108,6 +113,7 @@ MEASURES: dict[str, Measure] = {
             ("verified_success_rate", "verified intents", "completed and right"),
             ("review_pass_rate", "intents reviewed by a person", "found right"),
             ("action_false_success_rate", "checked action successes", "found untrue"),
+            ("reflex_false_alarm_rate", "judged reflex firings", "false alarms"),
             ("pass_k", "repeated tasks", "right in each of {k} runs"),
         )
     },
@@ -117,6 +123,7 @@ MEASURES: dict[str, Measure] = {
             ("reported_success_rate", "ended intents", "closed as done"),
             ("verified_share", "completed intents", "verified"),
             ("action_failure_rate", "actions", "unsuccessful at the first attempt"),
+            ("reflex_filtered_share", "samples", "filtered out as routine"),
             ("recovery_rate", _FAILED_ACTIONS, "made good with no person"),
             ("recovery_by_retry_rate", _FAILED_ACTIONS, "made good by a retry"),
             ("recovery_by_alternative_rate", _FAILED_ACTIONS, "made good by an alternative"),
