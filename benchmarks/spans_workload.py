@@ -27,7 +27,11 @@ def requests(spans: int, per_trace: int = 10) -> list[bytes]:
         listed = batch.scope_spans.add().spans
         for number in range(start, min(start + PER_REQUEST, spans)):
             if (place := number % per_trace) == 0:
-                trace_id, root_id, start_ns = _random.randbytes(16), _random.randbytes(8), time.time_ns()
+                trace_id, root_id, start_ns = (
+                    _random.randbytes(16),
+                    _random.randbytes(8),
+                    time.time_ns(),
+                )
             span = listed.add(trace_id=trace_id, start_time_unix_nano=start_ns + place * 10**6)
             span.end_time_unix_nano = span.start_time_unix_nano + _random.randrange(10**6)
             if place == per_trace - 1:
@@ -36,7 +40,11 @@ def requests(spans: int, per_trace: int = 10) -> list[bytes]:
             else:
                 span.span_id, span.parent_span_id = _random.randbytes(8), root_id
                 tool = _random.choice(TOOLS)
-                parts = ("execute_tool", tool, _of_tool(tool)) if place % 2 else ("chat", "gpt-4o", _of_model())
+                parts = (
+                    ("execute_tool", tool, _of_tool(tool))
+                    if place % 2
+                    else ("chat", "gpt-4o", _of_model())
+                )
                 _fill(span, *parts)
         bodies.append(data.SerializeToString())
     return bodies
@@ -59,7 +67,9 @@ def _text(characters: int) -> str:
 
 def _messages(asked: int, answered: int) -> dict[str, str | int]:
     def message(role: str, characters: int) -> str:
-        return json.dumps([{"role": role, "parts": [{"type": "text", "content": _text(characters)}]}])
+        return json.dumps(
+            [{"role": role, "parts": [{"type": "text", "content": _text(characters)}]}]
+        )
 
     return {
         "gen_ai.input.messages": message("user", asked),
@@ -87,5 +97,7 @@ def _of_tool(name: str) -> dict[str, str | int]:
         "gen_ai.tool.name": name,
         "gen_ai.tool.call.id": f"call_{_random.randbytes(10).hex()}",
         "gen_ai.tool.call.arguments": json.dumps({"order": order, "note": _text(150)}),
-        "gen_ai.tool.call.result": json.dumps({"order": order, "status": "open", "log": _text(500)}),
+        "gen_ai.tool.call.result": json.dumps(
+            {"order": order, "status": "open", "log": _text(500)}
+        ),
     }

@@ -1,11 +1,14 @@
-"""`import`."""
+"""`import`, `verdicts` and `policy draft`."""
 
 from pathlib import Path
 from typing import Any
 
 import click
 
+from brainloop.cli import administration
 from brainloop.cli.base import BAD_INPUT, Terminal, command, pairs
+from brainloop.cli.reading import filters, moment
+from brainloop.domain.errors import BrainLoopError
 
 
 @command("import")
@@ -63,9 +66,72 @@ def import_(
     importer = Importer(how, None if dry_run else terminal.client.send_all)
     with render.progress("Importing", sum(file.stat().st_size for file in files)) as advance:
         report = importer.run(files, advance)
-    render_import.bad_records(report)
+    listed = [(f"{it.file}, {it.position}", it.problem) for it in report.problems]
+    render_import.problems(listed, report.rejected, "red")
     terminal.show(report, render_import.imported)
     return BAD_INPUT if report.rejected else 0
 
 
-SECTIONS = {"Start": [import_]}
+@command()
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option(
+    "--match", metavar="TAG", help="Find intents by this tag, or by `conversation`, and not by id."
+)
+@click.option(
+    "--map",
+    "mapped",
+    multiple=True,
+    callback=pairs,
+    metavar="FIELD=COLUMN",
+    help="The column of id, verdict, reason, reviewer, time, action, source or basis.",
+)
+@click.option(
+    "--source",
+    type=click.Choice(["person", "program", "check"]),
+    default="person",
+    show_default=True,
+)
+@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026.")
+def verdicts(terminal: Terminal, file: Path, match: str | None, **options: Any) -> int:
+    """Record a reviewer's table of verdicts.
+
+    FILE is CSV, XLSX or JSON Lines, with the columns intent_id and verdict. A verdict whose intent
+    has not arrived is kept for it. Reading a file again adds nothing.
+    """
+    from brainloop.cli import render_import
+    from brainloop.ingest.verdicts import VerdictTable
+
+    table = VerdictTable(match, **options)
+    report = table.record(file, lambda rows: terminal.client.verdicts(rows, match=match))
+    for rows, count, style in (
+        (report.waiting, report.kept, "yellow"),
+        (report.problems, report.rejected, "red"),
+    ):
+        render_import.problems([(it.position, it.problem) for it in rows], count, style)
+    terminal.show(report, render_import.verdicts)
+    return BAD_INPUT if report.rejected else 0
+
+
+@command("draft")
+@filters
+@click.option("--name", default="draft", show_default=True, help="Of the policy.")
+@click.option("--limit", default=2000, show_default=True, help="The newest intents to read.")
+@click.option("-o", "--output", type=click.Path(path_type=Path), help="A new file to write.")
+def draft_policy(terminal: Terminal, output: Path | None, tz: str, **query: Any) -> None:
+    """Write a starting policy from the actions that were seen."""
+    period = {it: query[it] and moment(query[it], tz) for it in ("since", "until")}
+    draft = terminal.client.draft_policy(**query | period)
+    if output:
+        try:
+            with output.open("x", encoding="utf-8") as file:  # an earlier draft may be edited
+                file.write(draft.text)
+        except OSError as error:
+            message = f"Cannot write {output}: {error.strerror}."
+            raise BrainLoopError("ERR_INVALID", message) from None
+    told = f"Wrote {output}: {len(draft.actions):,} actions from {draft.intents:,} intents.\n"
+    terminal.show(draft, lambda _: click.echo(told if output else draft.text, nl=False))
+
+
+administration.policy.add_command(draft_policy)
+
+SECTIONS = {"Start": [import_], "Step in": [verdicts]}

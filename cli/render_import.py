@@ -1,4 +1,4 @@
-"""What an import did, for the terminal."""
+"""What `import` and `verdicts` did, for the terminal."""
 
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,30 @@ from brainloop.sdk.wording import compact
 
 if TYPE_CHECKING:
     from brainloop.ingest.importer import ImportReport
+    from brainloop.ingest.verdicts import VerdictReport
 
 
-def bad_records(report: "ImportReport") -> None:
+_SHOWN = 20
+
+
+def problems(listed: list[tuple[str, str]], count: int, style: str) -> None:
     errors = Console(stderr=True, soft_wrap=True)
-    for it in report.problems[:20]:
-        errors.print(Text(printable(f"{it.file}, {it.position}: {it.problem}"), "red"))
-    if report.rejected > 20:
-        errors.print(Text(f"… and {report.rejected - 20:,} more; --json lists up to 1,000."))
+    for where, problem in listed[:_SHOWN]:
+        errors.print(Text(printable(f"{where}: {problem}"), style))
+    if count > _SHOWN:
+        errors.print(Text(f"… and {count - _SHOWN:,} more; --json lists up to 1,000."))
+
+
+def verdicts(report: "VerdictReport") -> None:
+    rest = {
+        "There already": report.duplicates,
+        "Kept until their intent arrives": report.kept,
+        "Superseded by a later row": report.superseded,
+        "Rows without a verdict": report.blank,
+        "Rows that could not be used": report.rejected,
+    }
+    counted = [f"{title}: {count:,}." for title, count in rest.items() if count]
+    say(" ".join([f"Verdicts recorded: {report.recorded:,}.", *counted]))
 
 
 def imported(report: "ImportReport") -> None:

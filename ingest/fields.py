@@ -32,9 +32,16 @@ USUAL_PATHS = {
         "tag.trial": "trial",
     }.items()
 }
-_RIGHT = {"right", "correct", "pass", "passed", "success", "ok", "good", "yes", "y", "true"}
-_WRONG = {"wrong", "incorrect", "fail", "failed", "failure", "bad", "no", "n", "false"}
-_NONE = {"", "none", "null", "n/a", "unknown", "pending"}
+# With the words that spreadsheets in other languages write for TRUE and FALSE.
+_RIGHT = {
+    *("right", "correct", "pass", "passed", "success", "ok", "good", "yes", "y", "true"),
+    *("wahr", "vrai", "verdadero", "正确", "对", "通过", "✓", "✔", "✅", "👍"),
+}
+_WRONG = {
+    *("wrong", "incorrect", "fail", "failed", "failure", "bad", "no", "n", "false", "not ok"),
+    *("falsch", "faux", "falso", "错误", "错", "不通过", "✗", "✘", "❌", "👎"),
+}
+_NONE = {"", "none", "null", "n/a", "na", "-", "unknown", "pending"}
 
 
 class Fields:
@@ -118,11 +125,11 @@ def amount(value: Json, source: str) -> float | None:
 
 
 def verdict_from(value: Json, source: str) -> Literal["right", "wrong"] | None:
-    word = str(value).strip().lower()
+    word = str(value).strip().lower().rstrip(".!\ufe0f")
     if word in _RIGHT | _WRONG | _NONE:
         return "right" if word in _RIGHT else "wrong" if word in _WRONG else None
     try:
-        score = round(float(word), 6)
+        score = round(float(word.replace(",", ".")), 6)
     except ValueError:
         score = -1
     # A benchmark's reward can be partial. Any other score has no known pass mark.

@@ -15,6 +15,7 @@ from brainloop.domain.values import to_ns
 from brainloop.domain.views import Answer
 from brainloop.ingest.admit import invalid
 from brainloop.ingest.dispatch import Dispatcher, Handled
+from brainloop.ingest.runs import id_from
 from brainloop.store.streams import Stream
 
 
@@ -49,16 +50,17 @@ class Observer(Dispatcher):
 
     def trace(self, batch: Spans) -> Handled:
         """`batch.id` is the trace's. A span that is there already is left as it is."""
-        stream = self._home_of(batch.id)
+        stream, namesake = self._home_of(batch.id)
         intent_id, version = stream.id.partition(INTENT)[2], stream.version
         known: Loop | None = stream.state
         new = _unknown(batch, known) if known else batch
-        if stream.erased or not new.spans:
+        governed = self._governed(batch.id, known, namesake)
+        if stream.erased or (governed and governed.erased) or not new.spans:
             return self._handled(intent_id, version)
         if known and len(known.trace.spans) + len(new.spans) > limits.EVENTS_PER_INTENT:
             message = f"Trace {batch.id} would have over {limits.EVENTS_PER_INTENT:,} spans."
             raise BrainLoopError("ERR_TOO_LARGE", message)
-        labels = self._labels(batch, known)
+        labels = self._labels(batch, governed.state if governed else None)
         intent = _intent_from(intent_id, labels, self._caller.name)
         if known is None:
             stream = self._stage(stream, intent, intent)
@@ -67,17 +69,23 @@ class Observer(Dispatcher):
         self._take_kept(intent_id)
         return self._handled(intent_id, version)
 
-    def _home_of(self, trace_id: str) -> Stream:
-        """Where the trace's id is taken, its spans go beside that intent and never into it."""
+    def _home_of(self, trace_id: str) -> tuple[Stream, str | None]:
+        """Where another intent has the trace's id, the spans go beside it and never into it."""
         stream = self._stream(INTENT + trace_id)
         loop: Loop | None = stream.state
         if loop and not self._may_see(loop.agent):
-            return self._stream(f"{INTENT}{trace_id}.{self._caller.name.replace('/', '_')[:200]}")
+            return self._stream(f"{INTENT}{trace_id}.{id_from(self._caller.name)[:200]}"), None
         if loop and (not loop.intent.observed or (loop.trace.top and loop.trace.top.place)):
-            return self._stream(f"{INTENT}{trace_id}.trace")
-        return stream
+            return self._stream(f"{INTENT}{trace_id}.trace"), trace_id
+        return stream, None
 
-    def _labels(self, batch: Spans, known: Loop | None) -> Claims:
+    def _governed(self, trace_id: str, known: Loop | None, namesake: str | None) -> Stream | None:
+        """The intent that is the same run: one that has the trace's id, or that a gate linked."""
+        linked = namesake or (known and known.trace.governed_by) or self._kept.linked(trace_id)
+        stream = self._stream(f"{INTENT}{linked}") if linked else None
+        return stream if stream and self._may_see(stream.state.agent) else None
+
+    def _labels(self, batch: Spans, governed: Loop | None) -> Claims:
         labels = {
             name: claim
             for name, claim in batch.labels.items()
@@ -85,12 +93,7 @@ class Observer(Dispatcher):
         }
         if self._caller.role == "agent":
             labels["agent"] = _settled(self._caller.name)
-        if known and known.trace.governed_by:
-            return labels
-        own = self._stream(INTENT + batch.id).state if known is None else None
-        linked = batch.id if own else self._kept.linked(batch.id)
-        governed = linked and self._stream(INTENT + linked).state
-        if governed and self._may_see(governed.agent):
+        if governed:
             labels |= {
                 "governed_by": _settled(governed.intent.id),
                 "agent": _settled(governed.agent),

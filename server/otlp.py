@@ -22,6 +22,7 @@ from brainloop.server.service import Service
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
 _MAPPING = "brainloop-"  # a header of this and a label's name says which attribute holds the label
+_WORKERS = 2  # one reads while the other commits; more would only queue for the write lock
 _MOST_WAITING_BYTES = limits.BODY_BYTES
 _REQUEST_BYTES = limits.MIB // 8  # what a request weighs beside its body
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -34,11 +35,11 @@ class _Unsupported(Exception):
 
 
 class _Receiver:
-    """Hands bodies to another process one at a time, so that no ruling waits while one is read."""
+    """Hands bodies to other processes, so that no ruling waits while one is read."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._one_at_a_time = anyio.CapacityLimiter(1)
+        self._workers = anyio.CapacityLimiter(_WORKERS)
         self._waiting_bytes = 0
 
     async def export(self, logs: bool, request: Request) -> Response:
@@ -76,7 +77,7 @@ class _Receiver:
         self._waiting_bytes += size
         try:
             receipt = await anyio.to_process.run_sync(
-                receive, self._service.settings, delivery, limiter=self._one_at_a_time
+                receive, self._service.settings, delivery, limiter=self._workers
             )
         except anyio.BrokenWorkerProcess:
             raise BrainLoopError("ERR_UNAVAILABLE", "The request was cut off.") from None

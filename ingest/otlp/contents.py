@@ -51,12 +51,8 @@ def asked_in(given: Json) -> str | None:
     for _ in range(3):
         if isinstance(value, dict):
             value = next((value[key] for key in _ASKED_UNDER if value.get(key)), None)
-        elif isinstance(value, list) and value and isinstance(value[0], list):
-            value = (
-                value[0]
-                if len(value[0]) != 2 or not isinstance(value[0][0], str)
-                else value[-1][-1]
-            )
+        elif isinstance(value, list) and value and isinstance(value[-1], list):
+            value = value[-1]  # LangChain's batch of prompts
     if not isinstance(value, list):
         return value if isinstance(value, str) else None
     theirs = (it for it in reversed(value) if isinstance(it, dict) and _is_a_persons(it))
@@ -78,16 +74,20 @@ def _is_a_persons(message: Object) -> bool:
     return role in ("user", "human") or message.keys() == {"text"}
 
 
-def _text(value: Json, depth: int = 6) -> str:
-    if isinstance(value, str):
-        return value
-    if depth and isinstance(value, list):
-        return "\n".join(filter(None, [_text(it, depth - 1) for it in value]))
-    if depth and isinstance(value, dict) and value.get("type") not in ("reasoning", "thinking"):
-        for key in _TEXT_UNDER:
-            if key in value:
-                return _text(value[key], depth - 1)
-    return ""
+def _text(value: Json) -> str:
+    texts, left = [], [value]
+    while left:
+        it = left.pop()
+        if type(it) is str:
+            texts.append(it)
+        elif type(it) is list:
+            left += it[::-1]
+        elif type(it) is dict and it.get("type") not in ("reasoning", "thinking"):
+            for key in _TEXT_UNDER:
+                if key in it:
+                    left.append(it[key])
+                    break
+    return "\n".join(texts)
 
 
 def _structured(given: Json) -> Json:

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.importing.logs import NOON, agent, calls, chat, result, user, write
+from tests.importing.logs import NOON, agent, calls, chat, result, stored_bytes, user, write
 from tests.support import BRAINLOOP
 
 
@@ -49,7 +49,7 @@ def test_credentials_never_reach_the_data_folder(cli, folder, tmp_path):
     preview = cli("import", log, "--dry-run").stdout.encode()
     cli("import", log)
 
-    stored = b"".join(file.read_bytes() for file in folder.rglob("*") if file.is_file())
+    stored = stored_bytes(folder)
     assert b"Use [masked credential]" in stored
     assert key.encode() not in stored + preview
     assert b"hunter22" not in stored + preview
