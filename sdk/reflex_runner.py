@@ -47,8 +47,7 @@ class Reflex:
             raise TypeError("A Reflex takes a blocking Client, and actions that are not async")
         self._client, self._name, self._agent = client, name, agent
         self._kept = Path(folder) / f"{digest([agent, name])[:16]}.json"
-        remembered = self._remembered()
-        orders = remembered or client.reflex_orders(name, agent=agent)
+        orders = self._remembered(actions) or client.reflex_orders(name, agent=agent)
         self._check(orders, actions)
         self._ring = Ring(self._kept.with_suffix(".ring"), _SLOTS, _SLOT_BYTES)
         self._arc = Arc(name, agent, actions, self._ring)
@@ -91,12 +90,12 @@ class Reflex:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _remembered(self) -> Orders | None:
+    def _remembered(self, actions: Actions) -> Orders | None:
         try:
             orders = msgspec.json.decode(self._kept.read_bytes(), type=Orders)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
-        return orders if orders.rule else None
+        return orders if orders.rule and orders.rule.action in actions else None
 
     def _check(self, orders: Orders, actions: Actions) -> None:
         if orders.rule is None:

@@ -10,8 +10,7 @@ import openai
 import pytest
 
 import brainloop
-from brainloop import ActionContext, BrainLoopError, Harness
-from brainloop.sdk.model_brain import ModelBrain
+from brainloop import ActionContext, BrainLoopError, Harness, ModelBrain
 from tests.support import SUPPORT_POLICY
 
 

@@ -9,11 +9,10 @@ import numpy
 import pytest
 
 import brainloop
-from brainloop import BrainLoopError
+from brainloop import BrainLoopError, Reflex
 from brainloop.demo.spindle import readings
 from brainloop.domain.reflexes import SAMPLE_BYTES, Acted, Delivery, Fired
 from brainloop.sdk import reflex_runner, transport
-from brainloop.sdk.reflex_runner import Reflex
 from tests.support import ROOT, Server, eventually, run_cli
 
 POLICY = ROOT / "examples/demo/spindle.policy.yaml"
@@ -144,11 +143,10 @@ def test_with_a_full_buffer_it_acts_overwrites_nothing_and_counts(plant, monkeyp
 def test_a_process_killed_in_its_action_leaves_the_firing_on_record(plant, server, tmp_path):
     program = f"""
 import os, brainloop
-from brainloop.sdk.reflex_runner import Reflex
 actions = {{"slow_down": lambda rpm: os.kill(os.getpid(), 9)}}
 client = brainloop.Client({server.url!r}, {plant.key!r})
-reflex = Reflex(client, "vibration", agent="spindle", actions=actions, folder={str(tmp_path)!r})
-reflex.sense({SHAKING})
+options = {{"agent": "spindle", "actions": actions, "folder": {str(tmp_path)!r}}}
+brainloop.Reflex(client, "vibration", **options).sense({SHAKING})
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == -signal.SIGKILL
     plant.reflex().close()
@@ -185,6 +183,14 @@ def test_it_follows_a_cooldown_a_rollback_and_its_own_removal(plant):
         reflex.sync()
         assert reflex.sense(SHAKING) is None
     refused("ERR_NOT_FOUND", plant.reflex)
+
+
+def test_a_remembered_rule_does_not_keep_a_new_program_from_starting(plant):
+    plant.reflex().close()
+    plant.amend("slow_down", "brake")
+    with plant.reflex(actions={"brake": lambda rpm: plant.calls.append("braked")}) as reflex:
+        reflex.sense(SHAKING)
+    assert plant.calls == ["braked"]
 
 
 def test_a_policy_in_shadow_arms_nothing(plant):
