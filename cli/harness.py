@@ -44,7 +44,7 @@ def log(terminal: Terminal, after: int | None, limit: int, follow: bool) -> None
 @command()
 @click.argument("action", required=False)
 def compare(terminal: Terminal, action: str | None) -> None:
-    """Compare the versions of actions by status and output, over recent attempts."""
+    """Compare the versions of actions over recent attempts."""
     from brainloop.harness import versions
 
     figures = versions.compare(_reports(terminal).poll())

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import time
 from concurrent.futures import Future
 from pathlib import Path
 from typing import get_args
@@ -83,6 +84,7 @@ class Turnstile:
             name = attempt.contract.action_type
             message = f"{name} runs {most:g} at a time, and its turn did not come in time."
             raise ActionFailed(message, code="ERR_CONCURRENCY_LIMIT")
+        attempt.start_ns = time.time_ns()  # the wait is not the action's duration
 
     def leave(self, *_: object) -> None:
         with self._lock:
