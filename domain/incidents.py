@@ -25,6 +25,7 @@ class Attempt(Struct, kw_only=True):
     """What came back from one try at an action."""
 
     version: int
+    span: str | None = None  # of an observed call
     action_id: str
     action: str
     params: Json
@@ -80,6 +81,7 @@ class Diff(Struct, kw_only=True):
 class Evidence(Struct):
     version: int
     text: str
+    span: str | None = None  # one event of a trace can hold many
 
 
 class Explanation(Struct, kw_only=True):
@@ -91,6 +93,7 @@ class Explanation(Struct, kw_only=True):
     summary: str
     step: int | None = None  # the number of the first step that went wrong
     version: int | None = None
+    span: str | None = None
     action: str | None = None
     evidence: list[Evidence] = []
     fix: str | None = None

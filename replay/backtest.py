@@ -12,7 +12,7 @@ from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.requests import PolicyText
 from brainloop.replay.hindsight import Hindsight, enforcing
 from brainloop.replay.ledger import Found, Ledger
-from brainloop.replay.reading import Reader, Watcher, Withheld, governs, unwatched
+from brainloop.replay.reading import Reader, Watcher, Withheld, governs, no_intent_of, unwatched
 from brainloop.replay.steps import Case
 
 
@@ -22,6 +22,9 @@ def backtest(
     """Of the `picked` intents, or of all. The others still use up quotas."""
     draft = parse_policy(text.text, text.file)
     with _ledger(reader, text, picked, watcher) as ledger:
+        read = ledger.intents.intents + ledger.erased + ledger.unreadable
+        if draft.agents and picked is None and not read:
+            raise no_intent_of(draft)
         ledger.settle()
         figures = ledger.rules()
         _illustrate(reader, _enforcing(text.text), ledger, figures)

@@ -68,6 +68,7 @@ def explain(
             summary=sign.summary,
             step=sign.step.number,
             version=sign.step.version,
+            span=_span(sign.step),
             action=sign.action,
             evidence=sign.evidence + judged,
             fix=sign.fix,
@@ -90,6 +91,10 @@ def explain(
     else:
         found.cause = "No cause shows, and it changes nothing"
     return found
+
+
+def _span(step: Step) -> str | None:
+    return step.id if step.origin == "observed" else None
 
 
 def _signs(scene: Scene) -> list[Sign]:
@@ -146,8 +151,10 @@ def _compare(scene: Scene, twin: Case, found: Explanation) -> None:
         found.cause, how = "It takes the same steps as a right run", "takes the very same steps"
     found.summary = f"{_NO_CAUSE}. The right run {name} {how}."
     if step:
-        found.step, found.version = step.number, step.version
-        found.evidence.insert(0, Evidence(step.version, f"Here it differs from {name}."))
+        found.step, found.version, found.span = step.number, step.version, _span(step)
+        found.evidence.insert(
+            0, Evidence(step.version, f"Here it differs from {name}.", found.span)
+        )
 
 
 def grouped(explained: Iterable[Explanation]) -> list[Cause]:

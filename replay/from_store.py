@@ -6,14 +6,22 @@ from typing import cast
 from msgspec.structs import asdict
 
 from brainloop.domain.envelope import Recorded
-from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.requests import ReplayRequest
 from brainloop.domain.streams import INTENT, PROJECT
 from brainloop.domain.views import Divergence, ReplayReport
 from brainloop.replay.backtest import use_of_quotas
 from brainloop.replay.chain import Break, verified
-from brainloop.replay.reading import Reader, Watcher, Withheld, governs, no_intent, unwatched, whole
+from brainloop.replay.reading import (
+    Reader,
+    Watcher,
+    Withheld,
+    governs,
+    no_intent,
+    no_intent_of,
+    unwatched,
+    whole,
+)
 from brainloop.replay.reproduce import first_divergence
 
 _DIVERGENCES_LISTED = 100
@@ -34,8 +42,7 @@ def replay(reader: Reader, request: ReplayRequest, watcher: Watcher = unwatched)
             setattr(report, name, getattr(report, name) + getattr(part, name))
         report.divergences += part.divergences[: _DIVERGENCES_LISTED - len(report.divergences)]
     if instead and instead.agents and report == ReplayReport():
-        message = f"No intent belongs to {', '.join(instead.agents)}, whom that policy governs."
-        raise BrainLoopError("ERR_NOT_FOUND", message)
+        raise no_intent_of(instead)
     return report
 
 

@@ -67,6 +67,13 @@ def enforcing(policy: Policy) -> Policy:
     return replace(policy, shadow=False, rules=rules, quotas=quotas)
 
 
+def turn_before(case: Case) -> TurnLinked | None:
+    """An observed intent records no link, so its own id stands for all that came before it."""
+    if case.story and case.intent.conversation:
+        return TurnLinked(intent_id=case.intent.id, version=0)
+    return next((it.event for it in case.history[1:2] if isinstance(it.event, TurnLinked)), None)
+
+
 class _Alone(Struct):
     """Unless it is given, the use of quotas is added later, when all draws can be put in order."""
 
@@ -224,7 +231,7 @@ class Hindsight:
         self.hits.append(Hit(place, "reroute", f"{name}.fallback_plan", None, message))
 
     def _observed(self, case: Case, told: Story) -> None:
-        turn = TurnLinked(intent_id=told.intent.id, version=0) if told.intent.conversation else None
+        turn = turn_before(case)
         opened_ns = min((at_ns for _, at_ns in case.places.values()), default=0)
         for loop, span in tool_calls(told):
             version, at_ns = case.places[span.id]

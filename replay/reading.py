@@ -167,6 +167,12 @@ def no_intent(intent_id: str) -> BrainLoopError:
     return BrainLoopError("ERR_NOT_FOUND", f"There is no intent {intent_id!r}.")
 
 
+def no_intent_of(policy: Policy) -> BrainLoopError:
+    """A misspelt agent must not pass for a policy that changes nothing."""
+    message = f"No intent belongs to {', '.join(policy.agents)}, whom that policy governs."
+    return BrainLoopError("ERR_NOT_FOUND", message)
+
+
 def _apart(
     job: Callable[[Reader, list[str]], T], settings: Settings, project: str, ids: list[str]
 ) -> T:

@@ -123,6 +123,7 @@ def _observed_step(number: int, span: Span, version: int, at_ns: int) -> Step:
     request = request_of(span)
     attempt = Attempt(
         version=version,
+        span=span.id,
         action_id=span.id,
         action=request.action_type,
         params=span.params,

@@ -33,9 +33,10 @@ class _Fact(NamedTuple):
     source: str
     field: Field
     told_by: str
+    span: str | None = None
 
     def evidence(self) -> Evidence:
-        return Evidence(self.version, f"{self.told_by} {self.field}.")
+        return Evidence(self.version, f"{self.told_by} {self.field}", self.span)
 
 
 def stale_orders(scene: Scene) -> Iterator[Sign]:
@@ -100,7 +101,8 @@ def _facts(scene: Scene) -> Iterator[_Fact]:
     for _, it in scene.attempts:
         if it.outcome == "succeeded" and scene.reads(it.action):
             source, told_by = fingerprint(it.action, it.params), f"{it.action} gives"
-            yield from (_Fact(it.version, source, field, told_by) for field in fields(it.output))
+            for field in fields(it.output):
+                yield _Fact(it.version, source, field, told_by, it.span)
     for recorded in scene.case.history:
         if isinstance(recorded.event, Input):
             for field in fields(recorded.event.value):

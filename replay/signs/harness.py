@@ -158,8 +158,9 @@ def _ailing(done: Attempt, look: Attempt, wrong: bool) -> str | None:
     for it in results:
         if it.words & _WELL and it.is_number:
             kin = _WHOLE | _MEMBERS | it.meaning - _WELL
+            sole = numbers if wrong and it.meaning <= _WELL | _MEMBERS else []
             wholes = [n for n in counts if n in orders and n.meaning == it.meaning] or [
-                n for n in counts if n.meaning <= kin | _WELL or (wrong and numbers == [n])
+                n for n in counts if n.meaning <= kin | _WELL or sole == [n]
             ]
             if whole := next((n for n in wholes if n.value > it.value), None):
                 return f"{it} where {whole}"

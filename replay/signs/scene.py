@@ -9,6 +9,7 @@ from brainloop.domain.policy import Policy
 from brainloop.replay.fields import shown, words
 from brainloop.replay.steps import Case
 
+_QUOTED = 300
 _READING = words(
     "get list search find look lookup read fetch query check describe show view inspect "
     "calculate think probe test status can is has"
@@ -62,14 +63,12 @@ class Scene:
 
 
 def asked(step: Step, attempt: Attempt, what: object = None) -> Evidence:
-    return Evidence(
-        step.version, f"{attempt.action} is asked for, with {what or shown(attempt.params)}."
-    )
+    text = f"{attempt.action} is asked for, with {what or shown(attempt.params)}"
+    return Evidence(step.version, text, attempt.span)
 
 
 def told(attempt: Attempt, what: object = None) -> Evidence:
     said = what or attempt.message or (attempt.output is not None and shown(attempt.output))
     status = " ".join(dict.fromkeys(filter(None, [attempt.status or "nothing", attempt.code])))
-    return Evidence(
-        attempt.version, f"{attempt.action} reports {status}" + (f": {said}" if said else "")
-    )
+    text = f"{attempt.action} reports {status}" + (f": {str(said)[:_QUOTED]}" if said else "")
+    return Evidence(attempt.version, text, attempt.span)
