@@ -1,12 +1,13 @@
 """How each event changes the Loop. It never judges: what happened, happened."""
 
-from typing import Any, TypeVar, assert_never
+from typing import Any, TypeVar, assert_never, cast, get_args
 
 from msgspec.structs import replace
 
 from brainloop.domain.commands import (
     Approval,
     Claim,
+    Command,
     Control,
     Input,
     Intent,
@@ -47,6 +48,7 @@ from brainloop.domain.spans import Spans, TraceRevised
 
 Changes = dict[str, Any]
 T = TypeVar("T")
+_OWN = frozenset(get_args(LoopEvent))
 
 
 def evolve(loop: Loop | None, event: IntentEvent, stamp: Stamp) -> Loop:
@@ -55,10 +57,10 @@ def evolve(loop: Loop | None, event: IntentEvent, stamp: Stamp) -> Loop:
     if loop is None:
         raise ValueError(f"A history cannot start with {event.type}")
     version = loop.version + 1
-    if isinstance(event, LoopEvent):
-        after = replace(loop, version=version, **_concluded(loop, event, stamp))
+    if type(event) in _OWN:
+        after = replace(loop, version=version, **_concluded(loop, cast(LoopEvent, event), stamp))
     else:
-        commands = loop.commands.insert(event.id, version)
+        commands = loop.commands.insert(cast(Command, event).id, version)
         after = replace(loop, version=version, commands=commands, **_told(loop, event, stamp))
     # While a proposal awaits its ruling, the intent keeps the state it had.
     state = loop.state if after.proposal else state_of(after)

@@ -1,7 +1,5 @@
 """Everything that one policy has to say about one proposal."""
 
-from functools import partial
-
 from msgspec.structs import replace
 
 from brainloop.domain.commands import ActionRequest
@@ -13,7 +11,7 @@ from brainloop.domain.loop import Loop, Proposal, Results, fingerprint
 from brainloop.domain.policy import Policy, Quota, Rule, Test, listed
 from brainloop.domain.scope import Scope
 from brainloop.domain.terms import Terms, terms_of
-from brainloop.domain.values import SECOND, digest, from_ns, zone_named
+from brainloop.domain.values import SECOND, Json, digest, from_ns, zone_named
 
 _PERIODS = {"hour": "%Y-%m-%dT%H%z", "day": "%Y-%m-%d", "week": "%G-W%V", "month": "%Y-%m"}
 
@@ -65,7 +63,6 @@ class Judgement:
         self.stage = decision.next_stage if moves else here
         # Rules see where the step really starts and ends, whatever it left out.
         self._step = replace(decision, stage=here, next_stage=self.stage)
-        self._scope = partial(Scope, self._loop, policy, self._earlier, self._step)
         self._judge()
 
     def apart(self, on_trial: Terms) -> dict[str, float]:
@@ -88,6 +85,9 @@ class Judgement:
             self.terms = [self._action(request) for request in self._step.actions]
         else:
             self._apply([rule for rule in self._policy.rules if rule.kind == kind], self._scope())
+
+    def _scope(self, **values: Json) -> Scope:
+        return Scope(self._loop, self._policy, self._earlier, self._step, **values)
 
     def _earlier(self) -> list[Results]:
         turn = self._loop.previous_turn

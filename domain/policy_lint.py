@@ -12,8 +12,8 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy import Action, Policy, Quota, Reflex, Rule, listed, validator
 from brainloop.domain.scope import INTENT_FIELDS, STEP_FIELDS
 from brainloop.domain.values import Object, zone_named
+from brainloop.domain.yaml_file import Path
 
-Path = tuple[str | int, ...]
 Mistakes = Iterator[tuple[Path, str]]
 
 _OF_INTENT = ("constraints", "intent", "results")

@@ -199,7 +199,21 @@ def declare(project: Project, request: Halt | Outage) -> list[ProjectEvent]:
     lifts = isinstance(request, Halt) and request.lift and halt_key(request.agent, request.action)
     if lifts and lifts not in project.halts:
         raise BrainLoopError("ERR_NOT_FOUND", "There is no such halt to lift.")
+    if isinstance(request, Halt) and request.action and not request.lift:
+        _check_declared(project, request.agent, request.action)
     return [request]
+
+
+def _check_declared(project: Project, agent: str, action: str) -> None:
+    """A misspelt halt would stop nothing. Only in shadow can an undeclared action run."""
+    governing, _ = project.governing(agent)
+    if governing is None or governing.source.in_shadow:
+        return
+    versions = (it for it in project.versions.values() if it.name == governing.name)
+    if not any(action in it.policy.actions for it in versions):
+        declared = ", ".join(governing.policy.actions) or "none"
+        message = f"Agent {agent} has no action {action!r}. Its actions are: {declared}."
+        raise BrainLoopError("ERR_INVALID", message)
 
 
 def _changed(project: Project, change: PolicyChange, actor: str) -> Project:

@@ -5,8 +5,6 @@ from typing import Annotated, Literal
 from msgspec import Meta, Raw
 
 from brainloop.domain import limits
-from brainloop.domain.commands import Source
-from brainloop.domain.lifecycle import State
 from brainloop.domain.values import (
     Count,
     Event,
@@ -124,38 +122,6 @@ class KeyRevocation(Value, frozen=True, kw_only=True):
 class EventsQuery(Value, frozen=True, kw_only=True):
     after: Count = 0
     limit: Annotated[int, Meta(ge=1, le=limits.LIST_ROWS)] = limits.LIST_ROWS
-
-
-class Filter(Value, frozen=True, kw_only=True):
-    """Picks intents. Time is an intent's start; `until` is exclusive."""
-
-    since: Moment | None = None
-    until: Moment | None = None
-    agent: Name | None = None
-    action: Name | None = None
-    model: Name | None = None
-    policy: Name | None = None
-    conversation: Name | None = None
-    tag: tuple[Annotated[str, Meta(pattern="^[^=]+=")], ...] = ()  # each as key=value
-    verdict_source: Source | None = None
-    fresh: bool = True  # wait until the projection holds all that is acknowledged
-
-    def __post_init__(self) -> None:
-        check_moments(since=self.since, until=self.until)
-
-
-class KpiQuery(Filter, frozen=True, kw_only=True):
-    by: Name | None = None
-    tz: Name = "UTC"
-
-
-class ListQuery(Filter, frozen=True, kw_only=True):
-    state: State | None = None
-    verdict: Literal["right", "wrong", "none"] | None = None
-    false_success: bool = False
-    search: Label | None = None
-    limit: Annotated[int, Meta(ge=1, le=limits.LIST_ROWS)] = 50
-    offset: Count = 0
 
 
 class ReplayRequest(Value, frozen=True, kw_only=True):

@@ -198,20 +198,6 @@ class Caller(Struct, frozen=True):
     local: bool = False  # has the data folder itself, and needs no key
 
 
-class IntentRow(Struct, kw_only=True):
-    id: str
-    state: State
-    agent: str
-    goal: str
-    started_at: datetime
-    latency_s: float | None
-    actions: int
-    verdict: Literal["right", "wrong"] | None
-    conversation: str | None
-    observed: bool
-    tags: dict[str, str]
-
-
 class Divergence(Struct, kw_only=True):
     intent_id: str
     version: int

@@ -146,3 +146,8 @@ brainloop.open({str(folder)!r}).open_intent("Go", agent="a")
 print(sorted({{"chdb", "pandas", "streamlit", "fastapi"}} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script]) == b"[]\n[]\n"
+
+
+def test_a_halt_of_a_misspelt_action_is_refused(client):
+    with pytest.raises(BrainLoopError, match="look_up_order, refund"):
+        client.halt("support", action="refnd")

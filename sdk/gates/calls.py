@@ -88,7 +88,8 @@ def _plain(value: Any) -> Json:
 def current_trace() -> str | None:
     """The OpenTelemetry trace that is being recorded here, if the program has one."""
     # OpenInference does not make LangChain's spans the current ones, and has its own way to them.
-    for name in ("openinference.instrumentation.langchain", "opentelemetry.trace"):
+    langchain = "langchain_core.runnables" in sys.modules
+    for name in ["openinference.instrumentation.langchain"] * langchain + ["opentelemetry.trace"]:
         span = sys.modules[name].get_current_span() if name in sys.modules else None
         if span and (trace_id := span.get_span_context().trace_id):
             return f"{trace_id:032x}"

@@ -86,7 +86,7 @@ class _Gated(WrapperToolset[Any]):
     ) -> Any:
         # Some models give every turn's call the same id.
         uses = sum(it.tool_call_id == ctx.tool_call_id for it in _calls(ctx.messages))
-        call = Call(f"{ctx.tool_call_id}/{uses}", name, to_jsonable_python(tool_args))
+        call = Call(f"{ctx.tool_call_id}/{uses}", name, _params(tool_args, tool))
 
         async def invoke(params: Object) -> Any:
             amended = params != call.params
@@ -102,6 +102,16 @@ class _Gated(WrapperToolset[Any]):
             raise ToolFailed(str(refusal)) from None
         except Repeated as earlier:
             return earlier.output
+
+
+def _params(args: Object, tool: ToolsetTool[Any]) -> Object:
+    """As validated, and shaped as the model sees them: a sole Pydantic model is its fields."""
+    params: Object = to_jsonable_python(args)
+    shown = tool.tool_def.parameters_json_schema.get("properties")
+    match list(params.values()):
+        case [dict() as fields] if shown and shown.keys() != params.keys():
+            return fields
+    return params
 
 
 def _calls(messages: list[ModelMessage]) -> list[ToolCallPart]:

@@ -15,7 +15,7 @@ def read(paths, but):
 
 # errors.py also lists the codes that only the outer layers raise.
 SOURCE = read(DOMAIN.glob("*.py"), but={"errors.py"})
-TESTS = read(HERE.glob("test_*.py"), but={"test_simulation.py", Path(__file__).name})
+TESTS = read(HERE.parent.rglob("test_*.py"), but={"test_simulation.py", Path(__file__).name})
 
 
 def test_every_code_has_a_test():

@@ -151,3 +151,10 @@ def test_an_alternative_cannot_repeat_an_action_that_waits_for_a_person():
     case.report(case.start("wire"), "TIMEOUT")
     case.report(case.start("look", plan=TO_WIRE), "FAILED")
     assert (case.last_ruling.code, case.running) == ("ERR_ACTION_UNRESOLVED", [])
+
+
+def test_a_success_whose_effect_the_harness_did_not_find_is_false():
+    case = given()
+    settled = case.report(case.start("pay"), verified=False)
+    assert (settled.outcome, settled.checked) == ("false_success", True)
+    assert settled.code == "ERR_EFFECT_MISSING"

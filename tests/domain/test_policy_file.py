@@ -52,6 +52,10 @@ def test_an_example_reads_the_same_as_windows_writes_it(path):
         ("rules:\n- id: r", 7, "exactly one of"),
         ("rules:\n- {id: r, deny: true}\n- {id: r, ask: true}", 8, "used twice"),
         ("quotas:\n- {id: q, action: pay}", 7, "needs `max_count`"),
+        ("reflexes:\n  r: {when: params.x > 1, action: pay}", 7, "only sample"),
+        ("reflexes:\n  r: {when: 'true', action: pay, unles: []}", 7, "Did you mean 'unless'"),
+        ("reflexes:\n  r: {when: 'true', action: pay, params: {amount: x}}", 7, "number"),
+        ("    needs_approval: true\nreflexes:\n  r: {when: 'true', action: pay}", 8, "no ruling"),
     ],
 )
 def test_a_mistake_is_named_by_file_and_line(tail, line, says, newline):

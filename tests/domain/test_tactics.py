@@ -29,3 +29,9 @@ def test_only_a_running_action_can_ask():
     case.report(contract, "FAILED")
     with refused("ERR_ACTION_CLOSED"):
         ask(case, contract)
+
+
+def test_a_brain_that_passes_leaves_the_default_at_once():
+    case = given()
+    settled = case.say(TacticalAnswer, request=ask(case, case.start("look")), choice=None)
+    assert (settled.code, settled.choice) == ("ERR_TACTIC_UNANSWERED", "reject")

@@ -8,6 +8,7 @@ import asyncio
 import json
 
 GOAL = "Refund my order"
+USAGE = {"input_tokens": 10, "output_tokens": 2}
 LOOK = [("look_up_order", {"order": "W1"})]
 
 
@@ -47,7 +48,7 @@ class LangChain(Scripted):
             def _generate(self, messages, *_, **__):
                 turn = script.next_turn([it.text for it in messages if it.type == "tool"])
                 calls = [{"id": id, "name": name, "args": args} for id, name, args in turn]
-                usage = {"input_tokens": 10, "output_tokens": 2, "total_tokens": 12}
+                usage = USAGE | {"total_tokens": 12}
                 said = AIMessage("" if turn else "Done.", tool_calls=calls, usage_metadata=usage)
                 return ChatResult(generations=[ChatGeneration(message=said)])
 
@@ -107,7 +108,7 @@ class OpenAIAgents(Scripted):
 
     def model(self):
         from agents.testing import ScriptedModel, assistant_message, function_call
-        from agents.usage import Usage
+        from agents.tracing import generation_span
 
         script = self
 
@@ -117,10 +118,10 @@ class OpenAIAgents(Scripted):
                 turn = script.next_turn([str(it["output"]) for it in outputs])
                 calls = [function_call(name, args, call_id=id) for id, name, args in turn]
                 self.enqueue(calls or [assistant_message("Done.")])
-                return await super().get_response(system_instructions, input, *args, **kwargs)
+                with generation_span(model="scripted", usage=USAGE):
+                    return await super().get_response(system_instructions, input, *args, **kwargs)
 
-        usage = Usage(requests=1, input_tokens=10, output_tokens=2, total_tokens=12)
-        return Model(emit_traces=True, default_usage=usage)
+        return Model()
 
     def agent(self):
         from agents import Agent, function_tool
@@ -167,7 +168,7 @@ class PydanticAI(Scripted):
             parts = [part for it in messages for part in it.parts]
             results = [it.model_response_str() for it in parts if isinstance(it, ToolReturnPart)]
             calls = [ToolCallPart(name, args, id) for id, name, args in self.next_turn(results)]
-            usage = RequestUsage(input_tokens=10, output_tokens=2)
+            usage = RequestUsage(**USAGE)
             return ModelResponse(calls or [TextPart("Done.")], usage=usage)
 
         self.gate = self.client and PydanticAIGate(self.client, **self.options)

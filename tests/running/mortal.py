@@ -6,7 +6,7 @@ from itertools import count
 
 import brainloop
 from brainloop import ActionContext, ActionFailed, Harness
-from brainloop.harness.log import ReportLog
+from brainloop.harness import log
 
 POLICY = """
 name: mortal
@@ -59,7 +59,7 @@ def die(where, intent_id, ledger, at):
             os.kill(os.getpid(), signal.SIGKILL)
 
     client = brainloop.Client(*where) if isinstance(where, tuple) else brainloop.open(where)
-    transport, append = client.core.connection.transport, ReportLog.append
+    transport, append = client.core.connection.transport, log.ReportLog.append
     send = transport.send
 
     async def sending(operation, *request):
@@ -71,5 +71,6 @@ def die(where, intent_id, ledger, at):
         return answer
 
     transport.send = sending
-    ReportLog.append = lambda *given: (point(), append(*given))
+    log._ABANDONED_NS = float("inf")  # shipping what others left would shift the points
+    log.ReportLog.append = lambda *given: (point(), append(*given))
     run(client, intent_id, ledger, point)

@@ -19,14 +19,17 @@ def ledger(client, tmp_path):
 
 def killed_at_every_point(where, name, ledger):
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload(["brainloop.server.local", "urllib3", "pytest", mortal.__name__])
+    processes.set_forkserver_preload(
+        ["brainloop.server.local", "urllib3", "pytest", mortal.__name__]
+    )
     for at in count():
         process = processes.Process(target=mortal.die, args=(where, f"{name}-{at}", ledger, at))
         process.start()
         process.join()
         if process.exitcode != -signal.SIGKILL:
-            assert (process.exitcode, at > 20) == (0, True)
-            return [f"{name}-{n}" for n in range(at)]
+            break
+    assert (process.exitcode, at > 20) == (0, True)
+    return [f"{name}-{n}" for n in range(at)]
 
 
 def resume(person, runner, intent_id, ledger):
@@ -56,7 +59,6 @@ def test_a_runner_killed_at_any_point_is_resumed_and_no_effect_repeats(client, f
     assert_each_effect_happened_once(client, ids, ledger)
     # Only from a contract's handing over until its report is logged: four points for each effect,
     # and two for the attempt that fails.
-    print(doubts)
     assert sum(doubts) == 10
 
 

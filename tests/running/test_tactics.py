@@ -47,7 +47,11 @@ def test_an_unlisted_option_goes_back_to_the_brain(client):
 )
 def test_a_brain_that_does_not_pick_leaves_the_default(client, answer):
     picked, intent = run(client, answer)
-    assert (picked, intent.state, codes(client)[-1]) == (["b"], "completed", "ERR_TACTIC_UNANSWERED")
+    assert (picked, intent.state, codes(client)[-1]) == (
+        ["b"],
+        "completed",
+        "ERR_TACTIC_UNANSWERED",
+    )
 
 
 def test_a_brain_that_hangs_does_not_hold_up_the_action(client):

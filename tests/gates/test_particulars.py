@@ -1,0 +1,153 @@
+"""Where one framework has a way of its own to run a tool, or to run it again."""
+
+import asyncio
+import sys
+
+import pytest
+from pydantic import BaseModel
+
+import brainloop
+from brainloop import BrainLoopError
+from tests.gates import shop as program
+from tests.gates.scripted import LOOK, LangChain, OpenAIAgents, PydanticAI, refund
+
+
+def test_a_call_cut_off_by_a_crash_is_not_made_again(client, shop, monkeypatch):
+    async def crash(*_, **__):
+        raise SystemExit
+
+    agent = LangChain(client, shop.tools, [LOOK, [refund(200)]])
+    agent.start()
+    client.approve("i1", client.intent("i1").waiting[0].step)
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr("brainloop.sdk.gates.gate.Gate._report", crash)
+        agent.resume()
+    agent.resume()
+    assert (shop.paid, "may have had its effect" in agent.told[-1]) == ([("W1", 200)], True)
+
+
+def test_langgraph_s_own_resume_is_no_approval(client, shop):
+    from langgraph.types import Command
+
+    agent = LangChain(client, shop.tools, [LOOK, [refund(200)]])
+    agent.start()
+    assert (agent.run(Command(resume=True)), shop.paid) == (True, [])
+
+
+def test_a_tool_can_pause_the_run_itself(client, shop):
+    from langgraph.types import Command, interrupt
+
+    def look_up_order(order: str):
+        """Asks the customer."""
+        return {"total": interrupt("How much was it?")}
+
+    agent = LangChain(client, [look_up_order, shop.tools[1]], [LOOK, [refund(7)]])
+    assert (agent.start(), agent.run(Command(resume=7)), shop.paid) == (True, False, [("W1", 7)])
+
+
+@pytest.mark.parametrize("framework", [LangChain, PydanticAI])
+def test_a_model_that_reuses_a_call_s_id_makes_a_new_call(client, shop, framework):
+    agent = framework(client, shop.tools, [])
+    agent.turns = [[("call_0", *LOOK[0])]] * 2
+    agent.start()
+    assert len(client.intent("i1").results["look_up_order"]) == 2
+
+
+def test_a_thread_s_turns_are_a_conversation_whose_results_count_for_rules(client, shop):
+    agent = LangChain(client, shop.tools, [LOOK, [], [refund(7)]], id=None)
+    agent.start()
+    agent.run({"messages": [("user", "Yes, please.")]})
+    assert shop.paid == [("W1", 7)]
+
+
+def test_a_tool_never_gets_a_value_that_the_rules_did_not_see(client):
+    got = []
+
+    def look_up_order(order: float | None):
+        """Finds an order."""
+        got.append(order)
+
+    LangChain(client, [look_up_order], [[("look_up_order", {"order": float("nan")})]]).start()
+    assert got == [None]
+
+
+def test_a_blocking_run_refuses_an_async_client(nowhere, shop):
+    with pytest.raises(TypeError, match="needs a Client"):
+        LangChain(brainloop.AsyncClient(nowhere, "key"), shop.tools, [LOOK]).start()
+
+
+def test_a_misspelt_option_is_refused(client, shop):
+    with pytest.raises(BrainLoopError, match="shadwo"):
+        LangChain(client, shop.tools, [], shadwo=True).start()
+
+
+def test_an_enforcing_gate_takes_no_leave_from_an_intent_in_shadow(client, shop):
+    client.open_intent("Watch", id="i1", agent="shop", shadow=True)
+    LangChain(client, shop.tools, [[refund(900)]]).start()
+    assert shop.paid == []
+
+
+class Refund(BaseModel):
+    order: str
+    amount: float
+
+
+def test_pydantic_ai_rules_on_a_model_s_fields_and_runs_the_amended_model(client, folder, shop):
+    def refund_tool(asked: Refund):
+        return shop.tools[1](asked.order, asked.amount)
+
+    refund_tool.__name__ = "refund"
+    agent = PydanticAI(
+        brainloop.open_async(folder), [shop.tools[0], refund_tool], [LOOK, [refund(200)]]
+    )
+    assert agent.start()
+    client.approve("i1", client.intent("i1").waiting[0].step, params={"amount": 75})
+    assert (agent.resume(), shop.paid) == (False, [("W1", 75)])
+    asyncio.run(agent.client.close())
+
+
+@pytest.mark.parametrize("how", ["handoff", "tool"])
+def test_an_agent_behind_another_is_gated_within_the_same_intent(client, shop, how):
+    class Front(OpenAIAgents):
+        def agent(self):
+            from agents import Agent, handoff
+
+            behind = super().agent()
+            ways = {"handoffs": [handoff(behind)], "tools": [behind.as_tool("ask_shop", "Asks.")]}
+            return Agent("front", model=self.model(), **{f"{how}s": ways[f"{how}s"]})
+
+    first = ("transfer_to_shop", {}) if how == "handoff" else ("ask_shop", {"input": "Refund."})
+    agent = Front(client, shop.tools, [[first], LOOK, [refund(900)], [refund(200)]], id=None)
+    assert (agent.start(), shop.paid) == (True, [])
+    [intent_id] = client.core.connection.transport.service.committer.store.intent_ids("default")
+    client.approve(intent_id, client.intent(intent_id).waiting[0].step)
+    assert (agent.resume(), shop.paid) == (False, [("W1", 200)])
+    assert client.intent(intent_id).state == "completed"
+
+
+def test_a_clone_is_gated_and_a_tool_that_cannot_be_stops_the_run(client, shop):
+    from agents import UserError, WebSearchTool
+
+    agent = OpenAIAgents(client, shop.tools, [[refund(900)]])
+    asyncio.run(agent.run(agent.build().clone(name="twin"), "Refund."))
+    assert shop.paid == []
+    with pytest.raises(UserError, match="web_search"):
+        asyncio.run(agent.run(agent.build().clone(tools=[WebSearchTool()]), "Search."))
+
+
+def test_the_tools_of_an_agent_s_mcp_server_are_gated(client, shop):
+    from agents.mcp import MCPServerStdio
+
+    agent = OpenAIAgents(client, [], [LOOK, [refund(900)], [refund(5, "broken")]])
+
+    async def main():
+        command = {"command": sys.executable, "args": [program.__file__, str(shop.ledger)]}
+        async with MCPServerStdio(command, client_session_timeout_seconds=120) as server:
+            await agent.run(agent.build().clone(mcp_servers=[server]), "Refund.")
+
+    asyncio.run(main())
+    reports = [it["facts"] for it in client.events("i1") if it["type"] == "action.reported"]
+    assert (shop.paid, [it["status"] for it in reports]) == (
+        [("broken", 5)],
+        ["SUCCESS", "UNKNOWN"],
+    )
