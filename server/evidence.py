@@ -130,7 +130,8 @@ class Evidence(Backend):
         )
         if request.compact and done.events:
             recorder.compact()
-            self._project_again()
+            if not self.settings.kafka:  # the topic would bring the content back
+                self._project_again()
         return done
 
     @property

@@ -19,8 +19,10 @@ from brainloop.store.application import EventStore
 from brainloop.store.committer import Committer
 from brainloop.store.draft import Draft
 from brainloop.store.keyring import SubjectKey
+from brainloop.store.recorder import Recorder
 
 EARLY = "early/"  # before an intent's stream: verdicts that came before the intent
+_ERASED_IN_CLEAR = "erased{:019}"  # a mark for each such position
 
 
 def record_erasure(project: str, subject: str, stamp: Stamp, draft: Draft) -> str | None:
@@ -60,6 +62,17 @@ def finish_erasures(committer: Committer) -> None:
         for key_id in store.names(f"{project}/{ERASURE}"):
             [erasure] = store.history(f"{project}/{ERASURE}{key_id}")
             carry_out(committer, project, key_id, erasure.stamp)
+
+
+def without_erased(recorder: Recorder, events: list[tuple[int, bytes]]) -> list[tuple[int, bytes]]:
+    """For events read from Kafka, which keeps what an erasure found in clear."""
+    if not events:
+        return events
+    positions = [position for position, _ in events]
+    ends = (_ERASED_IN_CLEAR.format(it) for it in (min(positions), max(positions)))
+    marks = recorder.rows("SELECT value FROM marks WHERE name BETWEEN ? AND ?", *ends)
+    erased = {int(row[0]) for row in marks}
+    return [(at, _withheld(data) if at in erased else data) for at, data in events]
 
 
 def restore_keys(store: EventStore, file: Path) -> None:
@@ -168,16 +181,20 @@ def _lost(store: EventStore, project: str) -> list[str]:
 
 def _strip(stream_id: str, draft: Draft) -> int:
     """Returns how many of its events were never encrypted."""
-    stripped, were_clear = [], 0
+    recorder, stripped, were_clear = draft.store.recorder, [], 0
     for position, data in draft.store.placed(stream_id):
-        if (envelope := envelope_of(data)).content_hash:
-            were_clear += not envelope.cipher_hash
-            if not envelope.withheld:
-                stripped.append(
-                    (position, with_tail(data, envelope, tail_of("withheld", "erased")))
-                )
-    draft.store.recorder.rewrite(stripped)
+        envelope = envelope_of(data)
+        if envelope.content_hash and not envelope.withheld:
+            stripped.append((position, _withheld(data)))
+        if envelope.content_hash and not envelope.cipher_hash:
+            recorder.set_mark(_ERASED_IN_CLEAR.format(position), str(position))
+            were_clear += 1
+    recorder.rewrite(stripped)
     return were_clear
+
+
+def _withheld(data: bytes) -> bytes:
+    return with_tail(data, envelope_of(data), tail_of("withheld", "erased"))
 
 
 def _end(project: str, intent_id: str, stamp: Stamp, draft: Draft) -> bool:

@@ -95,3 +95,12 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
         custody.finish_erasures(Committer(store))
     with brainloop.open(database.folder) as again:
         assert TEXT not in json.dumps(again.events(TRACE))
+
+
+def test_kafka_does_not_bring_erased_spans_back_into_clickhouse(kafka, client, send, folder):
+    send(tool(2))
+    send(ROOT)
+    assert len(client.intents(search=TEXT)) == 1
+    client.erase(SUBJECT)
+    assert (len(client.intents()), client.intents(search=TEXT)) == (1, [])
+    assert holding(Database(folder).files(), *NEEDLES) == []
