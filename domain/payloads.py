@@ -46,11 +46,12 @@ _IN_URL = re.compile(r"(://[^/\s:@]{0,200}:)[^/\s@]{1,500}(?=@)")
 _ASSIGNED = re.compile(
     rf"""({_SECRET_NAME}=["']?)[^\s&"';,]+|({_SECRET_NAME}\\?["']\s*:\s*\\?["'])[^"'\\]+""", re.I
 )
-# Lower-case pieces, of which every match above holds one. Finding them takes 1 µs a kilobyte,
-# where the patterns themselves take 400.
+# Lower-case pieces, of which every match above holds one. Up to 64 of them are found in 1 µs a
+# kilobyte, where the patterns themselves take 400.
 _TOKEN_SIGNS = (
-    *("bearer ", "sk-", "k_live_", "k_test_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "xox"),
-    *("github_pat_", "glpat-", "akia", "asia", "aiza", "hf_", "bl_", "eyj", "-----begin"),
+    *("bearer ", "sk-", "k_live_", "k_test_", "ghp_", "gho_", "ghu_", "ghs_", "ghr_", "glpat-"),
+    *("xoxa-", "xoxb-", "xoxp-", "xoxr-", "xoxs-", "github_pat_", "akia", "asia", "aiza", "hf_"),
+    *("bl_", ".eyj", "-----begin"),
 )
 _NAMES = (
     *_WORDS,
@@ -58,7 +59,9 @@ _NAMES = (
     *map("".join, product(_KEYS, ("", "_", "-"), ["key"])),
     *map("".join, product(_TOKENS, ("", "_", "-"), ["token"])),
 )
-_NAME_SIGNS = tuple(map("".join, product(_NAMES, "=\"'\\")))
+_AFTER_A_NAME = "=\"'\\"
+_NAME_SIGNS = tuple(map("".join, product(_NAMES, _AFTER_A_NAME)))
+_NAME_ENDS = tuple(map("".join, product((*_WORDS, *_HEADERS, "key", "token"), _AFTER_A_NAME)))
 _ESCAPES = (":\\/", "\\u00")  # in JSON, they could hide one of the others
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -69,7 +72,7 @@ def _finder(*signs: str) -> Callable[[bytes], object]:
     return BytesAhoCorasick(pieces, MatchKind.LeftmostFirst).find_matches_as_indexes
 
 
-_any_signs = _finder(*_TOKEN_SIGNS, *_NAME_SIGNS, "://", *_ESCAPES)
+_any_signs = _finder(*_TOKEN_SIGNS, *_NAME_ENDS, "://", *_ESCAPES)
 _token_signs, _name_signs = _finder(*_TOKEN_SIGNS), _finder(*_NAME_SIGNS)
 
 

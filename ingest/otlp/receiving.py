@@ -1,5 +1,6 @@
 """One OTLP request, from its body to the disk. A server does this in a process of its own."""
 
+import gc
 import gzip
 import time
 import zlib
@@ -69,6 +70,8 @@ def receive(settings: Settings, delivery: Delivery) -> Receipt:
 
 @lru_cache(1)
 def _committer(settings: Settings) -> Committer:
+    gc.freeze()  # or each full collection would walk all that was imported
+    gc.set_threshold(20_000)
     return Committer(open_store(settings))
 
 
