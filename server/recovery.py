@@ -15,6 +15,7 @@ from brainloop.store.opening import open_recorder, open_store
 from brainloop.store.recorder import Recorder
 from brainloop.store.restore import check_empty, fill
 from brainloop.store.settings import Settings
+from brainloop.store.signer import Signer
 
 KAFKA = "kafka"
 
@@ -50,7 +51,8 @@ def restore(settings: Settings, source: str, until: int | None, keys: Path | Non
         if keys:
             custody.restore_keys(store, keys)
         custody.finish_erasures(committer)
-        restored.warnings += filter(None, [custody.missing_keys(store)])
+        resigned = Signer(settings, store.recorder).follow_restore()
+        restored.warnings += filter(None, [custody.missing_keys(store), resigned])
         return restored
 
 

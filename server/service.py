@@ -67,8 +67,9 @@ class Service(Slas, Pipeline, Running, Incidents, Evidence, Figures, Observing, 
         self._closing.set()
         self._timers.join()
         self.clickhouse.close()
+        self.sign_own_events()
         self.committer.close()
-        if self.committer.has_written and not self._serving:
+        if self.committer.store.written and not self._serving:
             try:
                 publish_pending(self.settings)
             except BrainLoopError as error:

@@ -29,7 +29,7 @@ class _Ticket:
 
 class Committer:
     def __init__(self, store: EventStore) -> None:
-        self.store, self.has_written = store, False
+        self.store = store
         self._store_lock = threading.Lock()
         self._line_lock = threading.Lock()
         self._line: list[_Ticket] = []
@@ -87,7 +87,6 @@ class Committer:
                 results = [[_attempt(job, draft) for job in ticket.jobs] for ticket in group]
                 streams = draft.write()
             self.store.committed(streams, len(draft.events))
-            self.has_written |= bool(draft.events)
         for ticket, its_results in zip(group, results, strict=True):
             ticket.results = its_results
 

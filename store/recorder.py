@@ -64,6 +64,17 @@ class Recorder(ApplicationRecorder):
     def position(self) -> int:
         return self.rows(f"SELECT max({self.POSITION}) FROM stored_events")[0][0] or 0
 
+    def states(self, stream: str, after: int = 0, limit: int | None = None) -> list[bytes]:
+        """A stream's stored bytes, at a third of the cost of `select_events`."""
+        query = """SELECT state FROM stored_events WHERE originator_id = ? AND originator_version > ?
+                   ORDER BY originator_version LIMIT ?"""
+        rows = (
+            []
+            if "\0" in stream
+            else self.rows(query, stream, after, 2**62 if limit is None else limit)
+        )
+        return [self.unpacked(row[0]) for row in rows]
+
     def holds(self, position: int, event_hash: str) -> bool:
         """Whether the event at this position is the one with this hash."""
         last, events = self.log(position - 1, 1, 1)
@@ -77,6 +88,9 @@ class Recorder(ApplicationRecorder):
     def packed(self, data: bytes) -> bytes:
         """As it lies in the table."""
         return data
+
+    def unpacked(self, state: Any) -> bytes:
+        return bytes(state)
 
     def streams_written(self, after: int) -> list[str]:
         query = f"SELECT originator_id FROM stored_events WHERE {self.POSITION} > ?"

@@ -145,6 +145,9 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     def packed(self, data: bytes) -> bytes:
         return zstandard.compress(data, 1) if len(data) >= _PACKED_FROM_BYTES else data
 
+    def unpacked(self, state: Any) -> bytes:
+        return _unpacked(state)
+
     def select_events(self, originator_id: Any, **options: Any) -> Sequence[StoredEvent]:
         return [
             replace(it, state=_unpacked(it.state)) if it.state[:1] != b"{" else it

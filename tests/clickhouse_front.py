@@ -19,7 +19,9 @@ import urllib3
 from services.process import Process, free_ports
 
 _LOGIN = "brainloop:p@ss"
-_OF_HTTP = re.compile(r"query$|query_id|session_id|database|param_|wait_end|client_proto|.*http|send_progress")
+_OF_HTTP = re.compile(
+    r"query$|query_id|session_id|database|param_|wait_end|client_proto|.*http|send_progress"
+)
 
 
 class Front(Process):

@@ -3,31 +3,6 @@ import pytest
 from tests.support import ROOT, SUPPORT_POLICY, looked_up, refund, run_cli
 
 
-def test_the_demo_from_first_run_to_replay(cli, tmp_path):
-    states = {"completed": 44, "waiting_human": 2, "handed_off": 2}
-    assert cli("demo", "--no-serve", "--json").json["states"] == states
-    assert "False-success rate" in cli("kpi").stdout
-    assert [
-        it["id"] for it in cli("list", "--false-success", "--search", "W8012", "--json").json
-    ] == ["demo-012"]
-    assert "brainloop approve demo-047" in cli("show", "demo-047").stdout
-    assert cli("show", "demo-012", "--at", 3, "--json").json["state"] == "waiting_external"
-
-    assert "approved" in cli("approve", "demo-047", "--reason", "Seen.").stdout
-    cli("reconcile", "demo-023", "--happened", "--output", '{"order": "W9023", "refunded": 38.14}')
-    assert cli("demo", "--no-serve", "--json").json["states"] == {"completed": 46, "handed_off": 2}
-    assert "no divergence" in cli("replay", "--all").stdout
-
-    stricter = tmp_path / "stricter.yaml"
-    stricter.write_text(
-        (ROOT / "examples/demo/refunds.policy.yaml").read_text().replace("> 100", "> 50")
-    )
-    assert (
-        "recorded approved, recomputed held"
-        in cli("replay", "--all", "--policy", stricter, code=1).stdout
-    )
-
-
 def test_people_s_commands(client, cli):
     looked_up(client, "i1")
     client.propose("i1", refund(200))

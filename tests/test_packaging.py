@@ -19,6 +19,9 @@ def test_a_wheel_built_from_the_sdist_runs_the_demo_elsewhere(tmp_path):
     assert {it.name.split("-")[0] for it in packages.iterdir()} == {"brainloop"}
     (packages / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
 
-    for arguments in (["demo", "--no-serve"], ["kpi"]):
+    def run(*arguments):
         command = [python.with_name("brainloop"), *arguments, "--json"]
-        assert json.loads(subprocess.check_output(command, cwd=tmp_path))["intents"] == 48
+        return json.loads(subprocess.check_output(command, cwd=tmp_path))
+
+    demo = run("demo", "--no-serve")
+    assert run("kpi")["intents"] == demo["intents"] + demo["simulated"] > 1000

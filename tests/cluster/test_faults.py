@@ -47,12 +47,12 @@ class Agent(threading.Thread):
         self._send(intent, "", {"id": intent, "goal": "Work", "agent": "a"}, "intents")
         for step in range(self._dice.randint(1, 3)):
             actions = [{"action_type": "work", "params": {"step": step}}]
-            decision = {"id": f"d{step}", "kind": "act", "actions": actions}
+            decision = {"id": f"d{step}", "kind": "act", "reason": "Next.", "actions": actions}
             [contract] = self._send(intent, "decisions", decision, "actions")["contracts"]
             report = {"id": f"r{step}", "action_id": contract["action_id"], "status": "SUCCESS"}
             self._send(intent, "reports", report, "attempts")
         kind, ending = self._dice.choice([("finish", "completed"), ("give_up", "failed")])
-        self._send(intent, "decisions", {"id": "end", "kind": kind}, ending)
+        self._send(intent, "decisions", {"id": "end", "kind": kind, "reason": "Over."}, ending)
         verdict = self._dice.choice(["right", "wrong"])
         self._send(intent, "verdicts", {"id": "v", "verdict": verdict}, "verified")
         self.counts["false_successes"] += (ending, verdict) == ("completed", "wrong")
