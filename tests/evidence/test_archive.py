@@ -90,8 +90,10 @@ def test_a_changed_or_missing_archive_file_is_named(client, folder):
 
     file.unlink()
     assert "missing" in client.verify().fault.message
-    with brainloop.open(folder) as again, pytest.raises(BrainLoopError, match="ERR_ARCHIVE_MISS"):
-        again.intent("i1")
+    with brainloop.open(folder) as again:
+        assert again.replay().unreadable == 1
+        with pytest.raises(BrainLoopError, match="ERR_ARCHIVE_MISSING"):
+            again.intent("i1")
 
 
 def test_a_changed_event_is_not_moved(client, folder):
