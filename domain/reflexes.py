@@ -143,20 +143,20 @@ class FiringQuery(ReflexFilter, frozen=True, kw_only=True):
 
 
 class ReflexFigures(Struct, kw_only=True):
-    agent: str = ""
-    name: str = ""
-    group: str = ""
-    samples: int = 0
-    firings: int = 0
-    filtered_share: float | None = None
-    judged: int = 0
-    false_alarms: int = 0
-    false_alarm_rate: float | None = None
-    reaction_p50_ms: float | None = None
-    reaction_p99_ms: float | None = None
-    failures: int = 0
-    unreadable: int = 0
-    unrecorded: int = 0
+    agent: str
+    name: str
+    group: str
+    samples: int
+    firings: int
+    filtered_share: float | None
+    judged: int
+    false_alarms: int
+    false_alarm_rate: float | None
+    reaction_p50_ms: float | None
+    reaction_p99_ms: float | None
+    failures: int
+    unreadable: int
+    unrecorded: int
 
 
 class Firing(Struct, kw_only=True):

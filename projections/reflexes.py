@@ -83,12 +83,6 @@ def figures(clickhouse: ClickHouse, project: str, query: ReflexQuery) -> list[Re
     return msgspec.convert(_rows(clickhouse, project, query, sql), list[ReflexFigures])
 
 
-def total(clickhouse: ClickHouse, project: str, query: ReflexFilter) -> ReflexFigures:
-    """Of all the reflexes that the filter picks."""
-    sql = f"SELECT {_FIGURES} FROM {_picked(query)}"
-    return msgspec.convert(_rows(clickhouse, project, query, sql)[0], ReflexFigures)
-
-
 def firings(clickhouse: ClickHouse, project: str, query: FiringQuery) -> list[Firing]:
     sql = f"""SELECT * FROM {_picked(query, _CONTENT)} AND fired AND {_VERDICTS[query.verdict]}
               ORDER BY start_ns DESC, stream DESC LIMIT {query.limit} OFFSET {query.offset}"""

@@ -60,10 +60,8 @@ class Shift:
     def inspect(self, panel: str) -> None:
         dice, self.intent_id, self.sent = self.dice, f"demo-sim-{panel}", 0
         part, scratch_mm = dice.choice(list(PARTS)), round(dice.expovariate(1 / 2.5), 1)
-        goal, tags = (
-            f"检查{PARTS[part]} / Inspect {part} {panel}",
-            {"simulated": "true", "part": part},
-        )
+        goal = f"检查{PARTS[part]} / Inspect {part} {panel}"
+        tags = {"simulated": "true", "part": part}
         self.send(commands.Intent, id=self.intent_id, goal=goal, agent="inspection", tags=tags)
         self.photograph(self.act("photograph", {"panel": panel}, "Take its picture.").contracts[0])
         answer = self.act("measure", {"panel": panel}, "Look for scratches.")
@@ -148,8 +146,8 @@ def simulate(committer: Committer, project: str, today: date) -> int:
         shift = Shift(draft, caller, day)
         known = shift.dispatcher.world.project
         texts = [it.source.text for it in known.versions.values() if it.name == "demo-inspection"]
-        if texts not in ([], [in_shadow], [in_shadow, policy]):
-            return False  # you have changed the policy, and this script knows only its own
+        if known.halts or texts not in ([], [in_shadow], [in_shadow, policy]):
+            return False  # you have stepped in, and this script knows only its own policy
         text = in_shadow if day < last_month and policy not in texts else policy
         if text not in texts:
             shift.dispatcher.change_project(lambda it: apply_policy(it, text, "the demo's policy"))

@@ -100,6 +100,8 @@ def test_figures_equal_those_of_the_firings(plant):
     [it] = plant.ana.reflexes()
     assert (it.samples, it.firings, it.unreadable, it.filtered_share) == (10, 3, 1, 0.6)
     assert (it.judged, it.false_alarms, it.false_alarm_rate) == (2, 1, 0.5)
+    overall = plant.ana.kpis()
+    assert (overall["reflex_filtered_share"], overall["reflex_false_alarm_rate"]) == (0.6, 0.5)
     reactions = [each.reaction_ms for each in plant.ana.firings()]
     assert [it.reaction_p50_ms, it.reaction_p99_ms] == pytest.approx(
         numpy.percentile(reactions, [50, 99])
