@@ -38,6 +38,7 @@ services:
     <<: *brainloop
     command: [up, --role, projector]
     depends_on:
+      postgres: {condition: service_healthy}
       kafka: {condition: service_healthy}
       clickhouse: {condition: service_healthy}
 

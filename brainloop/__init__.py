@@ -13,7 +13,10 @@ if TYPE_CHECKING:
     from brainloop.sdk.async_client import AsyncClient
     from brainloop.sdk.briefing import Briefing
     from brainloop.sdk.client import Client
-    from brainloop.sdk.model_brain import ModelBrain as ModelBrain  # it needs an extra
+    from brainloop.sdk.gates.langchain import LangChainGate as LangChainGate
+    from brainloop.sdk.gates.openai_agents import OpenAIAgentsGate as OpenAIAgentsGate
+    from brainloop.sdk.gates.pydantic_ai import PydanticAIGate as PydanticAIGate
+    from brainloop.sdk.model_brain import ModelBrain as ModelBrain
     from brainloop.sdk.reflex_runner import Reflex
     from brainloop.server.bundles import (
         assert_replays,
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
     )
     from brainloop.server.local import open, open_async
 
+# Less the names that need an extra.
 __all__ = [
     "ActionContext",
     "ActionFailed",
@@ -59,7 +63,10 @@ _HOMES = {
     "Container": "harness.container",
     "Harness": "harness.executor",
     "Jail": "harness.jail",
+    "LangChainGate": "sdk.gates.langchain",
     "ModelBrain": "sdk.model_brain",
+    "OpenAIAgentsGate": "sdk.gates.openai_agents",
+    "PydanticAIGate": "sdk.gates.pydantic_ai",
     "Reflex": "sdk.reflex_runner",
     "StatusReport": "domain.commands",
     "StepDecision": "domain.commands",

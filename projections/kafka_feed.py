@@ -10,6 +10,8 @@ from kafka.errors import KafkaError
 from brainloop.projections.feed import BATCH_BYTES, BATCH_EVENTS, Batch
 from brainloop.projections.tables import Place, Progress
 from brainloop.store import kafka
+from brainloop.store.custody import without_erased
+from brainloop.store.recorder import Recorder
 from brainloop.store.settings import Settings
 
 
@@ -28,8 +30,8 @@ class _Rebalances(ConsumerRebalanceListener):  # type: ignore[misc]
 class KafkaFeed:
     """In a `group`, projectors share the partitions. Without one, this reads them all."""
 
-    def __init__(self, settings: Settings, group: str | None) -> None:
-        self._settings, self._group = settings, group
+    def __init__(self, settings: Settings, recorder: Recorder, group: str | None) -> None:
+        self._settings, self._recorder, self._group = settings, recorder, group
         self._consumer: Any = None
         self._rebalances = _Rebalances()
         self._placed_after = -1  # so many rebalances
@@ -62,6 +64,7 @@ class KafkaFeed:
                     size += self._add(batch, partition, records)
                 batch.more = size >= BATCH_BYTES or len(batch.events) >= BATCH_EVENTS
                 wait_ms = 20 if sum(map(len, polled.values())) > 1000 else 0
+        batch.events = without_erased(self._recorder, batch.events)
         return batch
 
     def done(self, batch: Batch) -> None:

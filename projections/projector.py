@@ -13,12 +13,12 @@ from brainloop.store.recorder import Recorder
 from brainloop.store.settings import Settings
 
 
-def feed_for(settings: Settings, recorder: Recorder | None, group: str | None = None) -> Feed:
-    if recorder and not settings.kafka:
+def feed_for(settings: Settings, recorder: Recorder, group: str | None = None) -> Feed:
+    if not settings.kafka:
         return StoreFeed(recorder)
     from brainloop.projections.kafka_feed import KafkaFeed
 
-    return KafkaFeed(settings, group)
+    return KafkaFeed(settings, recorder, group)
 
 
 class Projector:

@@ -76,16 +76,15 @@ class RemoteProjector:
     def __init__(self, settings: Settings, *, in_group: bool = True) -> None:
         self._settings = settings
         self._group = f"{settings.topic}.{_address(settings)['database']}" if in_group else None
-        self._recorder: Recorder | None = None  # with Kafka it needs no store
+        self._recorder: Recorder | None = None
         self._projector: Projector | None = None
 
     def advance(self) -> bool:
         settings = self._settings
         try:
-            if not settings.kafka:
-                self._recorder = self._recorder or open_recorder(settings)
-                if not self._recorder.lead("projector"):
-                    return False
+            self._recorder = self._recorder or open_recorder(settings)
+            if not (settings.kafka or self._recorder.lead("projector")):
+                return False
             with _reaching():
                 if self._projector is None:
                     feed = feed_for(settings, self._recorder, self._group)

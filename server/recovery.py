@@ -11,7 +11,7 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.store import custody
 from brainloop.store.backup import events_of, read_backup, write_backup
 from brainloop.store.committer import Committer
-from brainloop.store.opening import open_recorder, open_store
+from brainloop.store.opening import open_store
 from brainloop.store.recorder import Recorder
 from brainloop.store.restore import check_empty, fill
 from brainloop.store.settings import Settings
@@ -65,8 +65,10 @@ def borrowed(settings: Settings, source: str) -> Iterator[Settings]:
             keyring=str(settings.keyring_folder),
             archive=str(settings.archive_folder),
         )
-        with closing(open_recorder(own)) as recorder:
+        with closing(Committer(open_store(own))) as committer:
+            recorder = committer.store.recorder
             _fill_from(source, settings, recorder, own.folder, None)
+            custody.finish_erasures(committer)
             recorder.change("DELETE FROM timers")  # nothing may happen in it
         yield own
 

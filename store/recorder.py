@@ -66,8 +66,8 @@ class Recorder(ApplicationRecorder):
 
     def states(self, stream: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         """A stream's stored bytes, at a third of the cost of `select_events`."""
-        query = """SELECT state FROM stored_events WHERE originator_id = ? AND originator_version > ?
-                   ORDER BY originator_version LIMIT ?"""
+        query = """SELECT state FROM stored_events WHERE originator_id = ?
+                   AND originator_version > ? ORDER BY originator_version LIMIT ?"""
         rows = (
             []
             if "\0" in stream
