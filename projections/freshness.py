@@ -11,11 +11,11 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
 from brainloop.projections.clickhouse import Answer
 from brainloop.projections.feed import StoreFeed
-from brainloop.projections.tables import Progress
+from brainloop.projections.tables import NO_JIT, Progress
 from brainloop.store.outbox import Cursor, cursor_of
 from brainloop.store.recorder import Recorder
 
-QUERY_SETTINGS = {
+QUERY_SETTINGS = NO_JIT | {
     "output_format_json_quote_64bit_integers": 0,
     "output_format_json_validate_utf8": 1,
 }

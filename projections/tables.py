@@ -27,7 +27,9 @@ _COMMENTS = f"""SELECT name, comment FROM system.tables
 _PLACES = """SELECT log, partition, offset, position, hash FROM progress FINAL
              WHERE generation = {generation:String}"""
 
-SETTINGS = {
+# Compiling costs 80 ms on the fourth run of a query, and gains nothing after it.
+NO_JIT = {f"compile_{it}": 0 for it in ("expressions", "aggregate_expressions", "sort_description")}
+SETTINGS = NO_JIT | {
     "async_insert": 0,
     "input_format_skip_unknown_fields": 1,
     "input_format_json_ignore_unknown_keys_in_named_tuple": 1,

@@ -77,7 +77,7 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
         handler = partial(_operation, service, gatherer, known)
         add(known, handler, getattr(Service, known.name).__doc__)
 
-    otlp.add_routes(app, service)
+    otlp.add_routes(app, service, gatherer)
     app.openapi = partial(openapi.document, routes)  # type: ignore[method-assign]
     for failure in (BrainLoopError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(failure, _problem_response)
