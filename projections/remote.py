@@ -1,5 +1,6 @@
 """A ClickHouse server."""
 
+import logging
 import re
 import threading
 import time
@@ -10,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 import clickhouse_connect
 from clickhouse_connect.driver import Client
-from clickhouse_connect.driver.exceptions import Error
+from clickhouse_connect.driver.exceptions import Error, OperationalError
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
@@ -22,6 +23,8 @@ from brainloop.store.opening import open_recorder
 from brainloop.store.outbox import publish_pending
 from brainloop.store.recorder import Recorder
 from brainloop.store.settings import Settings
+
+logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())  # it raises, too
 
 _POLL_S = 0.05
 _HELP_AFTER_S = 1.0
@@ -50,6 +53,9 @@ def _address(settings: Settings) -> dict[str, Any]:
 def _reaching() -> Iterator[None]:
     try:
         yield
+    except OperationalError as error:  # its text would quote the whole URL of the request
+        reason = str(error.__cause__ or error).rpartition(": ")[2].rstrip("\"')")
+        raise BrainLoopError("ERR_UNAVAILABLE", f"Cannot reach ClickHouse: {reason}.") from error
     except Error as error:
         raise BrainLoopError("ERR_UNAVAILABLE", f"ClickHouse failed: {str(error)[:500]}") from error
 

@@ -10,6 +10,7 @@ from brainloop.store.settings import Settings, settings_from
 
 _PAUSES_S = {"relay": 0.05, "projector": 0.2, "worker": 0.5}
 _AFTER_A_FAILURE_S = 1.0
+_STARTING = "It is starting."
 _log = logging.getLogger(__name__)
 
 
@@ -26,7 +27,7 @@ class Role(threading.Thread):
     def __init__(self, name: str, settings: Settings) -> None:
         super().__init__(name=name, daemon=True)
         self._settings, self._stopping = settings, threading.Event()
-        self.problem: str | None = "It is starting."
+        self.problem: str | None = _STARTING
 
     def run(self) -> None:
         work, pause_s = None, 0.0
@@ -39,6 +40,8 @@ class Role(threading.Thread):
                 if problem != self.problem:
                     bug = not isinstance(error, BrainLoopError)
                     _log.warning("The %s is held up: %s", self.name, error, exc_info=bug)
+            if self.problem not in (None, _STARTING) and not problem:
+                _log.warning("The %s works again.", self.name)
             self.problem = problem
         if work:
             work.close()
