@@ -1,7 +1,8 @@
 """KPI queries as the record grows: `overview.py [MILLIONS_OF_EVENTS] [--keep FOLDER]`.
 
 The demo's agents run for real. Their events are then copied under new ids and earlier times, and
-go through the real projection, one day of history after another. Only ClickHouse gets the copies.
+go through the real projection, one day of history after another; one intent in a hundred gets its
+last event at the very end. Only ClickHouse gets the copies.
 Queries go through the SDK to the embedded engine, which is started anew at each size.
 """
 
@@ -69,11 +70,15 @@ def fill(folder: Path, intents: list[list[Template]], first_ns: int, done: int, 
     clickhouse = clickhouse_connect.get_client(
         interface="chdb", path=str(path), settings=tables.SETTINGS
     )
-    batch, count, copy, cpu_s = [], done, done, 0.0
+    batch, late, count, copy, cpu_s = [], [], done, done, 0.0
     while count < size:
         opened_ns, events = first_ns + count * DAY_NS // EVENTS_A_DAY, intents[copy % len(intents)]
         batch += [(1, text % (count, *[opened_ns + it for it in at])) for text, at in events]
         count, copy = count + len(events), copy + 1
+        if copy % 100 == 0:  # as late verdicts do, these leave old rows to be set aside in a query
+            late.append(batch.pop())
+        if count >= size:
+            batch += late
         if len(batch) >= BATCH or count >= size:
             before = time.process_time()  # merges in the background count too
             tables.project(clickhouse, batch)
@@ -95,6 +100,7 @@ def queries(client: brainloop.Client, now_ns: int) -> dict[str, Callable[[], obj
         "Every KPI, all time": client.kpis,
         "Every KPI, last day": lambda: client.kpis(**day),
         "p99 by action, all time": lambda: client.kpis(only=["action_p99_s"], by="action"),
+        "Versions of actions": client.action_versions,
         "Latest false successes": lambda: client.intents(false_success=True),
         "Newest intents": client.intents,
         "Search, last day": lambda: client.intents(search="车门", **day),

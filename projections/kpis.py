@@ -113,7 +113,7 @@ SECTIONS: dict[str, list[Kpi]] = {
         total("actions", "Actions", "Actions that were approved or observed.",
               "length(its_actions)"),
         total("attempts", "Attempts", "Attempts that were reported or fell overdue.",
-              "length(its_attempts)"),
+              "length(its_attempts.status)"),
         total("action_failures", "Action failures",
               "Actions whose first attempt went wrong, whether or not they recovered.",
               _FAILURES),

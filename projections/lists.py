@@ -62,12 +62,12 @@ def period(clickhouse: ClickHouse, project: str, query: Filter) -> Period:
 
 def action_versions(clickhouse: ClickHouse, project: str, query: Filter) -> list[ActionVersion]:
     selection = Selection(project, query)
-    attempts = f"(SELECT it FROM {selection.sql()} ARRAY JOIN its_attempts AS it)"
+    attempts = f"{selection.sql()} ARRAY JOIN its_attempts AS it"
     statuses, codes = (formulas.tally("", "", "", f"[it.{it}]").sql for it in ("status", "code"))
     p50, p95 = (it.sql for it in formulas.percentiles("", "", "", "[it.seconds]", 50, 95))
     totals = f"""
         SELECT it.action AS action, it.version AS version, it.canary AS canary,
-            count() AS attempts, countIf(it.code != '') AS failures, {statuses} AS statuses,
+            count() AS tried, countIf(it.code != '') AS failures, {statuses} AS statuses,
             {codes} AS error_codes, {p50} AS p50_s, {p95} AS p95_s, avg(it.cpu_ms) AS cpu_mean_ms,
             max(it.peak_memory_mb) AS peak_memory_mb, count(it.matches_stable) AS compared,
             countIf(coalesce(it.matches_stable, false)) AS matched
@@ -85,6 +85,7 @@ def action_versions(clickhouse: ClickHouse, project: str, query: Filter) -> list
     inputs_of = {(row.pop("action"), row.pop("version")): row for row in inputs}
     return [
         ActionVersion(
+            attempts=row.pop("tried"),
             **_or_null(row, "version"),
             **inputs_of.get((row["action"], row["version"]), {}),
         )

@@ -1,7 +1,7 @@
 """KPIs."""
 
+import re
 from collections import defaultdict
-from fractions import Fraction
 from math import comb
 from typing import Any
 
@@ -15,6 +15,7 @@ from brainloop.projections.kpis import KPIS, SECTIONS, named
 from brainloop.projections.selection import Selection
 
 _LARGEST_K = 20
+_PLAIN = ("intents", "attempts", "spend", "firings", "drift")
 _TASKS = """
 SELECT grp, runs, right_runs, count() AS tasks FROM (
     SELECT grp, count() AS runs, countIf(verdict = 'right') AS right_runs FROM {}
@@ -32,7 +33,7 @@ def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list
     names = dict.fromkeys(filter(None, map(str.strip, query.only.split(","))))
     wanted = [named(name) for name in names] or KPIS
     selection = Selection(scope.project, query, query.by, query.tz)
-    asked = _queries(scope, selection, wanted)
+    asked = _queries(scope, query, selection, wanted)
     results = clickhouse.query([*asked.values()], selection.parameters, fresh=query.fresh)
     tables = defaultdict(list, zip(asked, results.tables, strict=True))
 
@@ -40,11 +41,11 @@ def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list
     groups: dict[Any, Object] = defaultdict(
         lambda: {kpi.name: _nothing(kpi) for kpi in wanted} | freshness
     )
-    for row in tables["totals"] + tables["spend"] + tables["reflexes"] + tables["drift"]:
+    for row in (row for name in _PLAIN for row in tables[name]):
         groups[row.pop("grp")].update({name[4:]: value for name, value in row.items()})
     for group, rows in _by_group(tables["tasks"]).items():
         most = min(_LARGEST_K, max(row["runs"] for row in rows))
-        groups[group]["pass_k"] = [float(pass_k(rows, k)) for k in range(1, most + 1)]
+        groups[group]["pass_k"] = [_pass_k(rows, k) for k in range(1, most + 1)]
     if "stalls" in asked:
         known, until_ns = list(groups) if query.by else [""], min(selection.until_ns, scope.now_ns)
         period = selection.since_ns, until_ns
@@ -61,36 +62,64 @@ def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list
     return [{"group": label, query.by: label} | groups[group] for group, label in labels.items()]
 
 
-def pass_k(rows: list[Object], k: int) -> Fraction:
+def _pass_k(rows: list[Object], k: int) -> float:
     enough = [row for row in rows if row["runs"] >= k]
-    chances = (
-        it["tasks"] * Fraction(comb(it["right_runs"], k), comb(it["runs"], k)) for it in enough
-    )
-    return Fraction(sum(chances), sum(it["tasks"] for it in enough))
+    total = sum(it["tasks"] * comb(it["right_runs"], k) / comb(it["runs"], k) for it in enough)
+    return float(total / sum(it["tasks"] for it in enough))
 
 
-def _queries(scope: Scope, selection: Selection, wanted: list[Kpi]) -> dict[str, str]:
+def _queries(
+    scope: Scope, query: KpiQuery, selection: Selection, wanted: list[Kpi]
+) -> dict[str, str]:
+    """Those named in `_PLAIN` answer with `grp` and a column for each KPI."""
     picked, names = selection.sql(), {kpi.name for kpi in wanted}
-    spend, reflexes = ([it for it in wanted if it in SECTIONS[of]] for of in ("Spend", "Reflexes"))
-    asked = {"totals": _totals(picked, [it for it in wanted if it not in spend + reflexes])}
-    if spend:
-        asked["spend"] = _totals(selection.sql(echoes=True), spend)
-    if reflexes:
-        asked["reflexes"] = _totals(selection.firings(), reflexes)
+    by_action = query.by == "action"
+    ungrouped = Selection(scope.project, query).sql()
+    plain = defaultdict(list)
+    for kpi in wanted:
+        plain[_rows_of(kpi, by_action)].append(kpi)
+    sources = {
+        "intents": picked,
+        "spend": selection.sql(echoes=True),
+        "firings": selection.firings(),
+    }
+    asked = {
+        name: f"SELECT {_columns(kpis)} FROM {sources[name]} GROUP BY grp"
+        if name in sources
+        else _by_attempt(_columns(kpis), ungrouped)
+        for name, kpis in plain.items()
+    }
     if "pass_k" in names:
         asked["tasks"] = _TASKS.format(picked)
     if "drifting_inputs" in names:
-        inputs = DRIFT.format(picked)
-        asked["drift"] = f"SELECT grp, count() AS kpi_drifting_inputs FROM ({inputs}) GROUP BY grp"
+        group, inputs = ("action", ungrouped) if by_action else ("grp", picked)
+        asked["drift"] = f"""SELECT {group} AS grp, count() AS kpi_drifting_inputs
+                             FROM ({DRIFT.format(inputs)}) GROUP BY 1"""
     if "downtime_s" in names:
         asked["stalls"], asked["outages"] = downtime.queries(scope, selection)
     return asked
 
 
-def _totals(picked: str, wanted: list[Kpi]) -> str:
+def _rows_of(kpi: Kpi, by_action: bool) -> str:
+    if by_action and set(re.findall(r"its_\w+", kpi.sql or "")) == {"its_attempts"}:
+        return "attempts"
+    if kpi in SECTIONS["Reflexes"]:
+        return "firings"
+    return "spend" if kpi in SECTIONS["Spend"] else "intents"
+
+
+def _columns(wanted: list[Kpi]) -> str:
     # Prefixed, so that a KPI's name never hides the column of the same name.
-    columns = ["grp", *(f"{kpi.sql} AS kpi_{kpi.name}" for kpi in wanted if kpi.sql)]
-    return f"SELECT {', '.join(columns)} FROM {picked} GROUP BY grp"
+    return ", ".join(["grp", *(f"{kpi.sql} AS kpi_{kpi.name}" for kpi in wanted if kpi.sql)])
+
+
+def _by_attempt(columns: str, intents: str) -> str:
+    """A row for each attempt is several times quicker than each intent's list for each action."""
+    field = re.compile(r"its_attempts\.(\w+)")
+    joined = ", ".join(f"its_attempts.{it} AS one_{it}" for it in set(field.findall(columns)))
+    columns = field.sub(r"[one_\1]", columns.replace("grp", "one_grp AS grp", 1))
+    return f"""SELECT {columns} FROM {intents}
+               ARRAY JOIN its_attempts.action AS one_grp, {joined} GROUP BY one_grp"""
 
 
 def _nothing(kpi: Kpi) -> Any:

@@ -42,6 +42,12 @@ _ARRAYS = {
     },
     "model": {"calls": "x.model = {}"},
 }
+# One late verdict makes a small part span all of time, and FINAL then reads all that it overlaps,
+# unless the key itself is bounded. Every version of a row has the same `opened_ns`.
+_KEY_RANGE = """opened_ns BETWEEN ((
+    SELECT tuple(min(opened_ns), max(opened_ns)) FROM intents
+    WHERE project = {{project:String}} AND {}
+) AS key_range).1 AND key_range.2"""
 # A reflex's firing belongs to no intent, and has only these.
 _OF_FIRINGS = {
     "agent": ("agent", _CONDITIONS["agent"]),
@@ -52,7 +58,7 @@ _OF_FIRINGS = {
 
 class Selection:
     def __init__(self, project: str, picked: Filter, by: str | None = None, tz: str = "UTC"):
-        self.table = "intents FINAL"
+        self.past: str | None = None  # the table at a checkpoint, in place of the present one
         given = {name: value for name, value in asdict(picked).items() if value is not None}
         self.parameters: Object = {"project": project, "tz": tz}
         self._by, self._picked = by, picked
@@ -79,6 +85,8 @@ class Selection:
         """
         in_time = f"started_ns >= {self.since_ns} AND started_ns < {self.until_ns}"
         conditions = [*self.conditions, when or in_time, "true" if echoes else "NOT echo"]
+        if (when or self._picked.since or self._picked.until) and not self.past:
+            conditions.append(_KEY_RANGE.format(when or in_time))
         arrays = ", ".join(
             f"{self._cut_down(dimension, array, keep)} AS its_{array}"
             for dimension, arrays in _ARRAYS.items()
@@ -87,7 +95,7 @@ class Selection:
         joined = f"LEFT ARRAY JOIN {self._groups} AS grp" if self._by else ""
         return f"""(
             SELECT *, {"grp" if self._by else "'' AS grp"}, {arrays}
-            FROM {self.table} {joined} WHERE {" AND ".join(f"({it})" for it in conditions)}
+            FROM {self.past or "intents FINAL"} {joined} WHERE {" AND ".join(f"({it})" for it in conditions)}
         )"""
 
     def firings(self, position: int | None = None) -> str:

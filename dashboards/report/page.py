@@ -1,9 +1,11 @@
 """The report as HTML that needs no other file and runs no script."""
 
+import re
 from datetime import date, datetime
 from importlib.resources import files
 
 from jinja2 import Environment, StrictUndefined
+from markupsafe import Markup
 
 from brainloop.dashboards.report import charts
 from brainloop.domain.sla import duration
@@ -30,6 +32,7 @@ def html(report: SlaReport) -> str:
         "tone": _TONES.get,
         "chart": charts.daily,
         "number": lambda it: f"{it:,.1f}".removesuffix(".0"),
+        "wrapped": _wrapped,
         "plain": lambda text: text.replace("`", ""),
     }
     as_of = report.as_of.astimezone(zone)
@@ -39,3 +42,9 @@ def html(report: SlaReport) -> str:
         month=f"{date.fromisoformat(report.month + '-01'):%B %Y}",
         as_of=f"{as_of.day} {as_of:%B %Y, %H:%M}",
     )
+
+
+def _wrapped(text: str) -> Markup:
+    """Lets a long id or URL break. `overflow-wrap` would break ordinary words too, in the PDF."""
+    pieces = re.sub(r"[!-~]{24}(?=[!-~])", "\\g<0>\0", text.replace("\0", " ")).split("\0")
+    return Markup("<wbr>").join(pieces)

@@ -146,7 +146,7 @@ class Counter:
             tag=tuple(f"{name}={value}" for name, value in self._sla.tags.items()),
         )
         selection = Selection(self._scope.project, picked, tz=self._sla.timezone)
-        selection.table = self._table or selection.table
+        selection.past = self._table
         return selection
 
     def _rows(self, sql: str, selection: Selection) -> list[Object]:

@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import groupby
 from math import floor
 
+from brainloop.domain.lifecycle import WAITING_FOR_PEOPLE
 from brainloop.domain.sla import (
     WEEKDAYS,
     Counts,
@@ -50,9 +51,11 @@ def shown(objective: Objective, counts: Counts) -> str:
     if (value := value_of(objective, counts)) is None:
         return "–"
     downtime = objective.kpi == "downtime"
-    number, unit = (value, " min") if downtime else (value * 100, "%")
-    marks: list[Fraction | int]
-    marks = [0, objective.limit / 60] if downtime else [0, objective.limit * 100, 100]
+    if downtime:
+        scale, unit = (1, " s") if 0 < value < 1 else (60, " min")
+        number, marks = counts.bad / scale, [Fraction(), objective.limit / scale]
+    else:
+        number, unit, marks = value * 100, "%", [Fraction(), objective.limit * 100, Fraction(100)]
 
     def tells(rounded: Fraction) -> bool:
         return all((rounded < it, rounded > it) == (number < it, number > it) for it in marks)
@@ -83,7 +86,9 @@ def sentence(objective: Objective, counts: Counts, outcome: Outcome) -> str:
     margin = _exact(round(abs((allowed if objective.k else floor(allowed)) - counts.bad), 1))
     if outcome == "Missed":
         return f"{found}: {margin} too {'few' if objective.at_least else 'many'}."
-    return f"{found}, with {'none' if margin == '0' else margin} to spare."
+    if margin == "0":
+        return f"{found}, which is as far as the objective allows." if counts.bad else f"{found}."
+    return f"{found}, with {margin} to spare."
 
 
 def change(objective: Objective, now: Counts, before: Counts, month: date) -> str:
@@ -115,7 +120,7 @@ def summary(outcomes: list[Outcome], final: bool) -> str:
         text = "there is too little data to judge any objective"
     else:
         text = some(missed, "missed") if missed else some(met, "met")
-        text += f", and {unknown} cannot be judged on the data" * bool(unknown)
+        text += f", and {unknown} cannot be judged" * bool(unknown)
     return f"{text.capitalize()}." if final else f"So far {text}."
 
 
@@ -139,19 +144,22 @@ def cause(row: Object, slow: bool) -> str:
     if row["cause"]:
         said.append(_ENDINGS.get(row["cause"], f"It ended with {row['cause']}"))
     elif row["state"] != "completed":
-        said.append(f"It was still open ({row['state'].replace('_', ' ')})")
+        said.append(
+            "It still waited for a person"
+            if row["state"] in WAITING_FOR_PEOPLE
+            else "It had not ended"
+        )
     if "wrong" in (row["verdict"], row["review"]):
         judge = row["verdict_source"] if row["verdict"] == "wrong" else "person"
         done = "It was reported as done, but a" if row["state"] == "completed" else "A"
         said.append(f"{done} {judge} found it wrong")
-    said += [
-        f"{action}: {code or 'its reported success was untrue'}"
-        for action, code in row["faults"][:3]
-    ]
+    for action, code in row["faults"][:3]:
+        fault = f"failed ({code})" if code else "reported a success that was untrue"
+        said.append(f"The action {action} {fault}")
     part = max(_PARTS, key=lambda it: row[it] or 0)
     if slow and row["latency_s"] and row[part]:
         whole = duration(row["latency_s"])
-        said.append(f"Of {whole}, {duration(row[part])} went on {_PARTS[part]}")
+        said.append(f"It took {whole}, of which {duration(row[part])} went on {_PARTS[part]}")
     return " ".join(f"{it}." for it in said)
 
 
