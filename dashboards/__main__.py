@@ -25,6 +25,7 @@ def main(host: str, port: str, api_url: str) -> None:
         "server.fileWatcherType": "none",
         "browser.gatherUsageStats": "false",
         "global.disableWidgetStateDuplicationWarning": "true",
+        "runner.postScriptGC": "false",
         "logger.enableRich": "false",
         "client.toolbarMode": "minimal",
         "client.showErrorDetails": "none",

@@ -99,10 +99,10 @@ def change(now: Json, before: Json, unit: Unit, better: str | None) -> tuple[str
 
 
 def duration(seconds: float) -> str:
+    if 0 < seconds < 0.0001:
+        return "<0.1 ms"
     if seconds < 1:
-        return (
-            f"{seconds * 1000:.1f} ms" if 0.00005 <= seconds < 0.01 else f"{seconds * 1000:.0f} ms"
-        )
+        return f"{seconds * 1000:.1f} ms" if 0 < seconds < 0.01 else f"{seconds * 1000:.0f} ms"
     if seconds < 600:
         return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
     return f"{seconds / 60:.1f} min" if seconds < 7200 else f"{seconds / 3600:,.1f} h"
@@ -223,7 +223,7 @@ def _joined(*parts: str | None) -> str:
 
 
 def _spans_in(event: Object) -> Iterator[Object]:
-    details = chain(event.get("content", {}).get("details", ()), repeat({}))  # unless erased
+    details: Iterator[Object] = chain(event.get("content", {}).get("details", ()), repeat({}))
     for facts, content in zip(event["facts"].get("spans", ()), details, strict=False):
         yield facts | content
 
