@@ -5,6 +5,8 @@ import json
 import pytest
 
 import brainloop
+from brainloop.ingest.importer import Importer
+from brainloop.ingest.transcripts import Options
 from brainloop.store import custody
 from brainloop.store.committer import Committer
 from tests.evidence.records import Database, holding, store_of
@@ -40,10 +42,11 @@ ROOT = span(1, "invoke_agent support", **{"brainloop.subject": SUBJECT, "input.v
 
 
 @pytest.fixture
-def send(cli, tmp_path):
+def send(client, tmp_path):
     def send(*spans):
         request = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
-        cli("import", write(tmp_path / "trace.json", request), "--agent", "support")
+        importer = Importer(Options(agent="support"), client.send_all)
+        assert not importer.run([write(tmp_path / "trace.json", request)], id).rejected
 
     return send
 
@@ -103,4 +106,11 @@ def test_kafka_does_not_bring_erased_spans_back_into_clickhouse(kafka, client, s
     assert len(client.intents(search=TEXT)) == 1
     client.erase(SUBJECT)
     assert (len(client.intents()), client.intents(search=TEXT)) == (1, [])
+    assert holding(Database(folder).files(), *NEEDLES) == []
+
+
+def test_a_late_trace_of_an_erased_governed_intent_is_dropped(client, send, folder):
+    client.open_intent(TEXT, id=TRACE, agent="support", subject=SUBJECT)
+    client.erase(SUBJECT)
+    send(tool(2))
     assert holding(Database(folder).files(), *NEEDLES) == []

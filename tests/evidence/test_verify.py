@@ -184,14 +184,15 @@ def test_an_auditor_keeps_a_checkpoint_and_checks_the_log_against_it(client, cli
     refunded(client, "i1")
     note, as_json = tmp_path / "kept.txt", tmp_path / "kept.json"
     printed = cli("checkpoint").stdout
-    note.write_text("\ufeff" + printed.rstrip(), "utf-8", newline="\r\n")
+    note.write_text("\ufeff" + printed.rstrip().replace("\n", " \n"), "utf-8", newline="\r\n")
     as_json.write_text(json.dumps(cli("checkpoint", "--json").json))
     assert client.verify(checkpoint=as_json).ok
     assert cli("verify", "--checkpoint", note, "--json").json["ok"]
 
     Database(tmp_path / "data").edit("default/intent/i1", 6, b"80.0", b"99.0")
     assert "default/intent/i1, version 6" in cli("verify", code=1).stdout
-    assert "not a checkpoint" in cli("verify", "--checkpoint", SUPPORT_POLICY, code=2).stderr
+    with pytest.raises(BrainLoopError, match="not a checkpoint"):
+        client.verify(checkpoint=SUPPORT_POLICY)
 
 
 def test_a_loss_that_is_accepted_goes_on_under_a_new_signer(client, cli, folder):
