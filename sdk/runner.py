@@ -5,7 +5,7 @@ It keeps nothing that matters: each turn starts from what the Loop says, so it r
 
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
@@ -17,7 +17,7 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.lifecycle import ENDINGS
 from brainloop.domain.requests import ChangeQuery, Lease, ViewQuery
 from brainloop.domain.values import SECOND, Json, Object
-from brainloop.domain.views import Allowed, Answer, Done, Holder, IntentView, Reply
+from brainloop.domain.views import Allowed, Answer, Done, Holder, IntentView, Reply, Running
 from brainloop.harness.executor import Harness
 from brainloop.sdk import operations
 from brainloop.sdk.briefing import Brain, Briefing
@@ -125,7 +125,7 @@ class Runner:
         """Reading again is harmless. Of anything else, nobody knows whether it had its effect."""
         for contract in orphans:
             if contract.effect == "read":
-                await self._execute([contract])
+                await self._execute([contract], self._view.version)
             else:
                 message = "Its runner stopped before it reported."
                 await self._send(_report(contract, "UNKNOWN", "ERR_RUNNER_LOST", message))
@@ -138,6 +138,7 @@ class Runner:
         while self._left_s > 0:
             await self._watch(self._left_s)
             if (self._view.version, self._halted) != (version, halted):
+                self._halted = False
                 return True
         return False
 
@@ -170,7 +171,7 @@ class Runner:
             return False
         self._rejections = self._rejections + 1 if answer.ruling == "rejected" else 0
         if decision.kind == "act":
-            await self._execute(list(answer.contracts))
+            await self._execute(answer.contracts, answer.version)
         return self._rejections <= _REJECTIONS_IN_A_ROW
 
     async def _claim(self, contract: Contract) -> bool:
@@ -180,17 +181,16 @@ class Runner:
             return True
         await self._pace.sleep(max(0, delay_s))
         version = self._view.version
-        if await self._send(Claim(id=new_id(), action_id=contract.action_id)) is None:
+        answer = await self._send(Claim(id=new_id(), action_id=contract.action_id))
+        if answer is None:
             return self._view.version != version
-        await self._execute([contract])
+        await self._execute([contract], answer.version)
         return True
 
-    async def _execute(self, contracts: list[Contract]) -> None:
-        state, log = self._view.state, self._connection.log
+    async def _execute(self, contracts: Sequence[Contract], granted_version: int) -> None:
         for contract in contracts:
-            now = self._view.state
-            if now != state and now in (*ENDINGS, "paused", "rolling_back"):
-                message = f"The intent was {now} before this action's turn."
+            if self._view.version > granted_version and not _may_start(contract, self._view):
+                message = f"The intent was {self._view.state} before this action's turn."
                 await self._send(_report(contract, "FAILED", "ERR_NOT_STARTED", message))
                 continue
             link = RunnerLink(self._connection, contract, self._brain, self._briefing)
@@ -200,20 +200,23 @@ class Runner:
             except BaseException:
                 self._connection.postpone(report)
                 raise
-            log.shipped(report.id)
+            self._connection.log.shipped(report.id)
 
     async def _send(self, command: object) -> Answer | None:
         news = ViewQuery(since=self._view.version, known_policy=self._view.policy)
         lease = self._tenancy.lease
         send = partial(self._connection.send, command, self._view.id, view=news, lease=lease)
         try:
-            return self._hear(await self._patiently(send))
+            reply = await self._patiently(send)
         except BrainLoopError as error:
             if error.code not in _OVERTAKEN:
                 raise
             self._halted = error.code == "ERR_HALTED"
             await self._watch(0)
             return None
+        if reply.duplicate and not reply.intent:  # the answer is old, and its contracts may be too
+            await self._watch(0)
+        return self._hear(reply)
 
     async def _watch(self, seconds: float) -> None:
         """Brings the view up to date, as soon as there is news or after so long."""
@@ -261,6 +264,14 @@ class Runner:
             done.output = next(outputs[done.action_type])
             self._results[done.action_type].append(done.output)
         self._done += view.done
+
+
+def _may_start(contract: Contract, view: IntentView) -> bool:
+    """Since it was granted, a timer, a person or another runner may have taken it back."""
+    stopped = view.state == "paused" or (
+        view.state == "rolling_back" and not contract.step.startswith("undo/")
+    )
+    return not stopped and Running(contract, True) in view.running
 
 
 def _is_outage(error: BaseException) -> bool:

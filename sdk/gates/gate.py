@@ -35,7 +35,8 @@ from brainloop.sdk.running import CHANGE, LONG_POLL_S, STEP
 T = TypeVar("T")
 Read = Callable[[Any], tuple[Json, str | Exception | None]]  # a result's output, and its failure
 
-PAUSED = "ERR_TOOL_PAUSED"
+_PAUSED = "ERR_TOOL_PAUSED"
+_REST_S = 30
 _NOT_RUN = "Not run:"
 _log = logging.getLogger("brainloop")
 
@@ -46,6 +47,7 @@ class Gate:
     def __init__(self, connection: Connection, pace: Pace, *, shadow: bool, wait_s: float) -> None:
         self._connection, self._pace = connection, pace
         self._shadow, self._wait_s = shadow, wait_s
+        self._resting_until = 0.0
 
     async def open(self, intent: Intent) -> None:
         """Opens it unless it is open, and links the current trace to it."""
@@ -86,7 +88,7 @@ class Gate:
         try:
             result = await invoke(call.params if self._shadow else contract.params)
         except pauses:
-            await self._report(contract, start_ns, status="FAILED", error_code=PAUSED)
+            await self._report(contract, start_ns, status="FAILED", error_code=_PAUSED)
             raise
         except BaseException as error:
             await self._report(contract, start_ns, **status_of(cast(Exception, error)))
@@ -109,7 +111,8 @@ class Gate:
         step = await self._ruling(intent_id, call)
         if step.phase == "held" and self._wait_s:
             step = await self._answered(intent_id, step.step, self._wait_s)
-        if step.code == PAUSED:
+        harmless = step.phase == "failed" and step.contract and step.contract.effect == "read"
+        if harmless or step.code == _PAUSED:  # making it again is a new call, with its own ruling
             return await self._admit(intent_id, amended(call, id=call.id + "+"))
         if step.phase == "issued" and step.contract:
             return step.contract
@@ -161,7 +164,7 @@ class Gate:
         try:
             await self._across(self._connection.ship(intent_id))
             view = await self._ask(operations.INTENT, None, intent_id)
-            if view.state in (*ENDINGS, "rolling_back"):
+            if view.state in (*ENDINGS, "rolling_back", "paused"):
                 return
             for contract in (it.contract for it in view.running if not it.claimed):
                 await self._report(contract, None, status="FAILED", error_code="ERR_NOT_STARTED")
@@ -226,13 +229,15 @@ class Gate:
 
     @contextmanager
     def _watching_only(self) -> Iterator[None]:
-        """In shadow, no trouble with BrainLoop may stop the agent."""
+        """In shadow, no trouble with BrainLoop may stop the agent, or slow each of its calls."""
         try:
             yield
         except BrainLoopError as error:
             if not self._shadow:
                 raise
             _log.warning("A gate in shadow could not record: %s", error)
+            if error.kind is Kind.UNAVAILABLE and time.monotonic() > self._resting_until:
+                self._resting_until = time.monotonic() + _REST_S
 
     async def _send(self, intent_id: str | None, command: object) -> Answer:
         return cast(Answer, (await self._across(self._connection.send(command, intent_id))).answer)
@@ -244,6 +249,9 @@ class Gate:
         return await self._across(trip)
 
     async def _across(self, trip: Coroutine[Any, Any, T]) -> T:
+        if time.monotonic() < self._resting_until:
+            trip.close()
+            raise BrainLoopError("ERR_UNAVAILABLE", "BrainLoop was out of reach a moment ago.")
         if self._pace is self._connection.pace:
             return await trip
         if self._pace is CONCURRENT:

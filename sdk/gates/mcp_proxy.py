@@ -10,7 +10,7 @@ import sys
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, Any, cast
+from typing import IO, cast
 
 from brainloop.domain import payloads
 from brainloop.domain.errors import BrainLoopError
@@ -136,8 +136,9 @@ class McpProxy(Layer):
                 reply = await waiting
             finally:
                 del self._replies[request["id"]]
-            if (reply.get("result") or {}).get("resultType") == "input_required":
-                raise _InputRequired(reply)
+            match reply:
+                case {"result": {"resultType": "input_required"}}:
+                    raise _InputRequired(reply)
             return cast(Object, reply)
 
         intent = self._intent_of_session
@@ -180,14 +181,15 @@ async def _start(command: Sequence[str]) -> asyncio.subprocess.Process:
 
 
 def _read(reply: Object) -> tuple[Json, str | None]:
-    if "error" in reply:
-        return None, str(reply["error"].get("message"))
-    result = reply.get("result") or {}
-    if "task" in result and "content" not in result:
-        return None, "The server made it a task, whose outcome the proxy does not follow."
-    text = "\n".join(it["text"] for it in result.get("content", ()) if it.get("type") == "text")
-    output: Any = result.get("structuredContent") or text or result
-    return output, text if result.get("isError") else None
+    match reply:
+        case {"result": {"content": list(content)} as result}:
+            parts = (it.get("text") for it in content if isinstance(it, dict))
+            text = "\n".join(it for it in parts if isinstance(it, str))
+            output = result.get("structuredContent") or text or content
+            return output, text if result.get("isError") else None
+        case {"error": {"message": message}}:
+            return None, str(message)
+    return None, "The server's answer is no tool result: it may have made the call a task."
 
 
 def _result(text: str, *, failed: bool = True) -> Object:

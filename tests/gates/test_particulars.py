@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from contextlib import suppress
 
 import pytest
 from pydantic import BaseModel
@@ -151,3 +152,40 @@ def test_the_tools_of_an_agent_s_mcp_server_are_gated(client, shop):
         [("broken", 5)],
         ["SUCCESS", "UNKNOWN"],
     )
+
+
+def test_other_middleware_can_retry_a_read_but_not_a_denied_call_or_a_write(client, shop):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import wrap_tool_call
+
+    answers = iter([{}, {"total": 500}])
+
+    def look_up_order(order: str):
+        """Fails the first time."""
+        return {"total": next(answers)["total"]}
+
+    @wrap_tool_call
+    def twice(request, handler):
+        with suppress(Exception):
+            handler(request)
+        return handler(request)
+
+    class Insistent(LangChain):
+        def build(self):
+            return create_agent(self.model(), self.tools, middleware=[twice, self.gate])
+
+    script = [LOOK, [refund(900)], [refund(5)], [refund(6, "broken")]]
+    Insistent(client, [look_up_order, shop.tools[1]], script).start()
+    assert shop.paid == [("W1", 5), ("broken", 6)]
+
+
+def test_a_streamed_pydantic_ai_run_is_ended_too(client, shop):
+    from pydantic_ai.models.test import TestModel
+
+    async def main():
+        agent = PydanticAI(client, shop.tools[:1], []).build()
+        async with agent.run_stream("Look.", model=TestModel()) as stream:
+            await stream.get_output()
+
+    asyncio.run(main())
+    assert (client.intent("i1").steps, client.intent("i1").cause) == (2, "give_up")

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 import brainloop
-from brainloop import BrainLoopError
+from brainloop import ActionRequest, BrainLoopError
 from tests.test_run import Desk
 
 
@@ -83,3 +83,33 @@ def test_a_runner_that_lost_its_lease_still_reports_what_it_did(client, folder, 
 def test_a_lease_has_a_sensible_length(client, lease_s):
     with pytest.raises(BrainLoopError, match="lease_s"):
         Desk().run(client, lease_s=lease_s)
+
+
+def test_a_contract_that_arrives_after_another_runner_did_its_work_is_not_run(
+    client, folder, monkeypatch
+):
+    desk, transport = Desk(), client.core.connection.transport
+    send = transport.send
+
+    async def cut_off(operation, request, path):
+        answer = await send(operation, request, path)
+        if b'"action_type":"refund"' in request and not desk.paid:
+            with brainloop.open(folder, actor="bo") as other:
+                other.approve("i1", desk.run(other).waiting[0].step)
+                desk.run(other)
+            raise BrainLoopError("ERR_UNAVAILABLE", "The answer was lost.")
+        return answer
+
+    monkeypatch.setattr("brainloop.sdk.keeper.Keeper._start", lambda _: None)
+    monkeypatch.setattr("brainloop.sdk.runner._MOMENT_S", 0.01)
+    monkeypatch.setattr(transport, "send", cut_off)
+    assert (desk.run(client, wait=True, lease_s=0.05).state, desk.paid) == ("completed", [42.5])
+
+
+def test_the_rest_of_a_step_is_not_started_once_the_intent_is_paused(client):
+    def brain(briefing):
+        look = ActionRequest(action_type="look_up_order", params={"order": "W1"})
+        return briefing.step("act", reason="Twice.", actions=(look, look))
+
+    intent = Desk(look_up=lambda _: client.pause("i1")).run(client, brain=brain)
+    assert (len(intent.results["look_up_order"]), intent.waiting[0].code) == (1, "ERR_NOT_STARTED")

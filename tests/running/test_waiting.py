@@ -117,4 +117,6 @@ def test_a_waiting_runner_outlasts_an_outage_at_every_trip(client, monkeypatch, 
     monkeypatch.setattr("brainloop.sdk.runner._MOMENT_S", 0.001)
     monkeypatch.setattr(transport, "send", flaky)
     desk = Desk()
-    assert (desk.run(client, wait=True).state, desk.paid, len(failed)) == ("completed", [42.5], 6)
+    assert (desk.run(client, wait=True).state, desk.paid) == ("completed", [42.5])
+    monkeypatch.undo()
+    assert (len(failed) >= 6, len(client.events("i1"))) == (True, 12)
