@@ -13,6 +13,8 @@ import sys
 import tempfile
 import time
 import uuid
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
@@ -62,16 +64,13 @@ subprocess.run(sys.argv[2:], check=True)
 open(sys.argv[1], "w").write(str(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss))"""
 
 
-def theirs(python: Path, histories: Path, seconds: float) -> float:
-    """With a process for each core."""
+def theirs(python: Path, histories: Path, seconds: float, processes: int) -> float:
     command = [python, HERE / "replays_temporal.py", "replay", histories, str(seconds)]
-    running = [
-        subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(os.cpu_count() or 1)
-    ]
+    running = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(processes)]
     return sum(float(it.communicate()[0]) for it in running)
 
 
-def spread(rates: list[float]) -> str:
+def spread(rates: Sequence[float]) -> str:
     return f"{median(rates):,.0f} ({min(rates):,.0f}–{max(rates):,.0f})"
 
 
@@ -82,28 +81,27 @@ def main() -> None:
     parser.add_argument("--peer-python", type=Path, default=HERE.parent / ".peers/bin/python")
     options = parser.parse_args()
     most, peer = options.events // EVENTS_AN_INTENT, options.peer_python
-    print("| Command | Events | Steps a second | Temporal's Replayer | Ratio | Peak memory, MB |")
-    print("|---|---|---|---|---|---|")
+    seconds, cores = min(5, max(1, most / 1000)), os.cpu_count() or 1
+    peers = f"Temporal, 1 process | Ratio | Temporal, {cores} processes | Ratio"
+    print(f"| Command | Events | Peak memory, MB | BrainLoop | {peers} |\n{'|---' * 8}|")
     with tempfile.TemporaryDirectory(dir=HERE.parent, prefix=".bench-") as name:
         folder, histories, recorded = Path(name) / "data", Path(name) / "histories.jsonl", 0
-        subprocess.run([peer, HERE / "replays_temporal.py", "record", histories], check=True)
+        recording = [peer, HERE / "replays_temporal.py", "record", histories]
+        subprocess.run(recording, stdout=sys.stderr, check=True)
         for intents in (most // 4, most):
             asyncio.run(record(folder, intents - recorded))
-            recorded, rates = intents, []
-            measured: dict[str, list[tuple[float, float]]] = {it: [] for it in COMMANDS}
+            recorded, own, other = intents, defaultdict(list), defaultdict(list)
             for _ in range(options.rounds):
-                rates.append(theirs(peer, histories, min(5, max(1, most / 1000))))
+                for n, processes in enumerate((1, cores)):
+                    other[n].append(theirs(peer, histories, seconds, processes))
                 for title, command in COMMANDS.items():
-                    measured[title].append(ours(folder, command, intents))
-            for title, rounds in measured.items():
-                own, peak = [it[0] for it in rounds], max(it[1] for it in rounds)
-                cells = [
-                    f"`{title}`",
-                    f"{intents * EVENTS_AN_INTENT:,}",
-                    spread(own),
-                    spread(rates),
-                ]
-                cells += [f"{median(own) / median(rates):.1f}x", f"{peak:.0f}"]
+                    own[title].append(ours(folder, command, intents))
+            for title, rounds in own.items():
+                rates, peaks = zip(*rounds, strict=True)
+                cells = [f"`{title}`", f"{intents * EVENTS_AN_INTENT:,}", f"{max(peaks):.0f}"]
+                cells.append(spread(rates))
+                for of_peer in other.values():
+                    cells += [spread(of_peer), f"{median(rates) / median(of_peer):.1f}x"]
                 print(f"| {' | '.join(cells)} |", flush=True)
 
 

@@ -133,6 +133,8 @@ def backtest(it: Backtest, over_limit: dict[str, int]) -> None:
         _examples(rule)
     if it.never_fired:
         say(f"\nNever fired: {short(', '.join(it.never_fired), 2000)}", "yellow")
+    if it.ungoverned:
+        say(f"\nLeft out, as it would not govern their agents: {it.ungoverned:,} intents.", "dim")
     unread(it.erased, it.unreadable)
     for option, count in over_limit.items():
         say(f"\nFails: {count:,} {_OVER_LIMIT[option]}. To accept that: {option} {count}", "red")

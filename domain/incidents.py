@@ -194,6 +194,7 @@ class Backtest(Struct, kw_only=True):
     steps: int
     erased: int
     unreadable: int  # their keys or archives are missing
+    ungoverned: int  # intents of agents that it would not govern, which are left out
     denied: Tally
     asked: Tally
     contradicted: Tally

@@ -5,45 +5,59 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache, partial
 
+from msgspec.structs import asdict
+
 from brainloop.domain.events import Ruling
-from brainloop.domain.incidents import Backtest, Effect, Example, RuleFigures, Tally
+from brainloop.domain.incidents import Backtest, Effect, Example, RuleFigures
 from brainloop.domain.policy import Policy
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.requests import PolicyText
 from brainloop.replay.hindsight import Hindsight, enforcing
-from brainloop.replay.ledger import Found, Ledger
-from brainloop.replay.reading import Reader, Watcher, Withheld, governs, no_intent_of, unwatched
+from brainloop.replay.ledger import Found, Ledger, Read
+from brainloop.replay.reading import Reader, Watcher, Withheld, agent_of, no_intent_of, unwatched
 from brainloop.replay.steps import Case
 
 
 def backtest(
-    reader: Reader, text: PolicyText, picked: Collection[str] | None, watcher: Watcher = unwatched
+    reader: Reader,
+    text: PolicyText,
+    picked: Collection[str] | None,
+    watcher: Watcher,
+    *,
+    any_agent: bool,
 ) -> Backtest:
-    """Of the `picked` intents, or of all. The others still use up quotas."""
+    """Of the `picked` intents, or of all. The others still use up quotas.
+
+    A draft that names no agents leaves out those that have another policy, unless that is all.
+    """
     draft = parse_policy(text.text, text.file)
-    with _ledger(reader, text, picked, watcher) as ledger:
-        read = ledger.intents.intents + ledger.erased + ledger.unreadable
-        if draft.agents and picked is None and not read:
-            raise no_intent_of(draft)
-        ledger.settle()
-        figures = ledger.rules()
-        _illustrate(reader, _enforcing(text.text), ledger, figures)
-        fired = {it.id for it in figures if it.effect != "allow"}
-        return Backtest(
-            policy=draft.name,
-            intents=ledger.intents.intents,
-            right=ledger.intents.right,
-            wrong=ledger.intents.wrong,
-            steps=ledger.steps,
-            erased=ledger.erased,
-            unreadable=ledger.unreadable,
-            **ledger.totals(),
-            rules=[it for it in figures if it.effect not in ("allow", "unevaluable")]
-            + [it for it in _declared(draft) if it.id not in fired],
-            never_fired=[it.id for it in _declared(draft) if it.id not in fired],
-            unevaluable=[it for it in figures if it.effect == "unevaluable"],
-            loosened=[it for it in figures if it.effect == "allow"],
-        )
+    for taken in dict.fromkeys([frozenset() if any_agent else _taken(reader, draft), frozenset()]):
+        with _ledger(reader, text, picked, taken, watcher) as ledger:
+            if ledger.read.any or not ledger.read.ungoverned:
+                return _report(reader, draft, ledger)
+    raise no_intent_of(draft)
+
+
+def _taken(reader: Reader, draft: Policy) -> frozenset[str]:
+    rivals = [it.source for it in reader.world().project.in_force if it.name != draft.name]
+    named = (agent for it in rivals if not it.in_shadow for agent in it.agents)
+    return frozenset(() if draft.agents else named)
+
+
+def _report(reader: Reader, draft: Policy, ledger: Ledger) -> Backtest:
+    ledger.settle()
+    figures = ledger.rules()
+    _illustrate(reader, enforcing(draft), ledger, figures)
+    fired = {it.id for it in figures if it.effect != "allow"}
+    idle = [it for it in _declared(draft) if it.id not in fired]
+    return Backtest(
+        policy=draft.name,
+        **(asdict(ledger.read) | ledger.totals()),
+        rules=[it for it in figures if it.effect not in ("allow", "unevaluable")] + idle,
+        never_fired=[it.id for it in idle],
+        unevaluable=[it for it in figures if it.effect == "unevaluable"],
+        loosened=[it for it in figures if it.effect == "allow"],
+    )
 
 
 def use_of_quotas(
@@ -58,13 +72,18 @@ def use_of_quotas(
         quotas -= set.intersection(*known) if known else set()
     if not quotas:
         return {}
-    with _ledger(reader, text, {intent_id} if intent_id else None) as ledger:
+    picked = {intent_id} if intent_id else None
+    with _ledger(reader, text, picked, frozenset(), unwatched) as ledger:
         return ledger.used_by_others(intent_id)
 
 
 @contextmanager
 def _ledger(
-    reader: Reader, text: PolicyText, picked: Collection[str] | None, watcher: Watcher = unwatched
+    reader: Reader,
+    text: PolicyText,
+    picked: Collection[str] | None,
+    taken: frozenset[str],
+    watcher: Watcher,
 ) -> Iterator[Ledger]:
     draft = parse_policy(text.text, text.file)
     passes = [(picked, True)]
@@ -72,7 +91,7 @@ def _ledger(
         passes.append(([it for it in reader.intent_ids() if it not in picked], False))
     with closing(Ledger(draft)) as ledger:
         for ids, counted in passes:
-            for found in reader.share(partial(_review, text.text, counted), ids, watcher):
+            for found in reader.share(partial(_review, text.text, taken, counted), ids, watcher):
                 ledger.add(found)
         yield ledger
 
@@ -86,36 +105,37 @@ def _hindsight(reader: Reader, case: Case, draft: Policy) -> Hindsight:
     return Hindsight(case, draft, reader.world(), partial(reader.earlier, case))
 
 
-def _review(text: str, counted: bool, reader: Reader, ids: list[str]) -> Found:
-    draft, found = _enforcing(text), Found(Tally())
+def _review(
+    text: str, taken: frozenset[str], counted: bool, reader: Reader, ids: list[str]
+) -> Found:
+    draft, found = _enforcing(text), Found(Read())
     for intent_id in ids:
+        history = reader.history(intent_id)
+        agent = agent_of(history)
+        if agent in taken or (draft.agents and agent not in draft.agents):
+            found.read.ungoverned += 1
+            continue
         try:
-            history = reader.history(intent_id)
-            if not governs(draft, history):
-                continue
             case = reader.case(intent_id, history)
-            if case.story and case.story.governed_by:  # the gate's intent stands for this run
-                continue
-            _note(found, case, _hindsight(reader, case, draft), counted)
+            if not (case.story and case.story.governed_by):  # else the gate's intent stands for it
+                _note(found, case, _hindsight(reader, case, draft), counted)
         except Withheld as withheld:
-            found.erased += counted and withheld.erased
-            found.unreadable += counted and not withheld.erased
-    return found
+            found.read.erased += withheld.erased
+            found.read.unreadable += not withheld.erased
+    return found if counted else Found(Read(), draws=found.draws)
 
 
 def _note(found: Found, case: Case, judged: Hindsight, counted: bool) -> None:
-    whose, opened_ns = (case.intent.id, case.verdict), case.history[0].head.at_ns
+    verdict, opened_ns = case.verdict, case.history[0].head.at_ns
     for key, at_ns, amount, place in judged.draws:
         where = place[:3] if place and counted else (None, None, None)
-        found.draws.append((key, at_ns, opened_ns, amount, *whose, *where))
-    if not counted:
-        return
-    found.intents.intents += 1
-    found.intents.right += case.verdict == "right"
-    found.intents.wrong += case.verdict == "wrong"
-    found.steps += judged.steps
+        found.draws.append((key, at_ns, opened_ns, amount, case.intent.id, verdict, *where))
+    found.read.intents += 1
+    found.read.right += verdict == "right"
+    found.read.wrong += verdict == "wrong"
+    found.read.steps += judged.steps
     hits = Counter((*it.place[:3], it.effect, it.rule, it.clause) for it in judged.hits)
-    found.hits += [(*whose, *hit, times) for hit, times in hits.items()]
+    found.hits += [(case.intent.id, verdict, *hit, times) for hit, times in hits.items()]
 
 
 def _illustrate(reader: Reader, draft: Policy, ledger: Ledger, figures: list[RuleFigures]) -> None:

@@ -16,7 +16,7 @@ from brainloop.replay.reading import (
     Reader,
     Watcher,
     Withheld,
-    governs,
+    agent_of,
     no_intent,
     no_intent_of,
     unwatched,
@@ -56,7 +56,7 @@ def _replay(
             raise no_intent(intent_id)
         divergence = history if isinstance(history, Divergence) else None
         if isinstance(history, list):
-            if instead and not (named or governs(instead, history)):
+            if instead and instead.agents and not (named or agent_of(history) in instead.agents):
                 continue
             try:
                 divergence = first_divergence(

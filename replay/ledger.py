@@ -7,10 +7,11 @@ import sqlite3
 from collections import defaultdict
 from collections.abc import Iterator
 from itertools import groupby
-from operator import itemgetter
+from operator import add, itemgetter
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from brainloop.domain.incidents import RuleFigures, Tally
 from brainloop.domain.judgement import exceeds
@@ -46,20 +47,33 @@ _TOTALS = {
 }
 
 
-class Found(Struct):
-    """In a batch of intents. `hits` and `draws` are rows of those tables."""
+class Read(Struct):
+    """Counts of intents, and of their steps."""
 
-    intents: Tally
+    intents: int = 0
+    right: int = 0
+    wrong: int = 0
     steps: int = 0
     erased: int = 0
     unreadable: int = 0
+    ungoverned: int = 0
+
+    @property
+    def any(self) -> bool:
+        return bool(self.intents or self.erased or self.unreadable)
+
+
+class Found(Struct):
+    """In a batch of intents. `hits` and `draws` are rows of those tables."""
+
+    read: Read
     hits: list[tuple[Any, ...]] = []
     draws: list[tuple[Any, ...]] = []
 
 
 class Ledger:
     def __init__(self, draft: Policy) -> None:
-        self.intents, self.steps, self.erased, self.unreadable = Tally(), 0, 0, 0
+        self.read = Read()
         self._quotas = {quota.id: quota for quota in draft.quotas}
         self._shadows = {it.id for it in draft.rules if it.shadow}
         self._shadows |= {it.id for it in draft.quotas if it.shadow}
@@ -71,12 +85,7 @@ class Ledger:
         self._database.close()
 
     def add(self, found: Found) -> None:
-        self.intents.intents += found.intents.intents
-        self.intents.right += found.intents.right
-        self.intents.wrong += found.intents.wrong
-        self.steps += found.steps
-        self.erased += found.erased
-        self.unreadable += found.unreadable
+        self.read = Read(*map(add, astuple(self.read), astuple(found.read)))
         self._database.executemany("INSERT INTO hits VALUES (?,?,?,?,?,?,?,?,?,NULL)", found.hits)
         self._database.executemany("INSERT INTO draws VALUES (?,?,?,?,?,?,?,?,?)", found.draws)
 

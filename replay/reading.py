@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import cache, lru_cache
 from itertools import islice
 from operator import itemgetter
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from brainloop.domain.commands import Intent
 from brainloop.domain.envelope import Recorded
@@ -33,15 +33,23 @@ _INTENTS_A_JOB = 100
 _EVENTS_WORTH_A_POOL = 40_000  # a process takes half a second to start
 _MOST_WORKERS = 8
 _TURNS_KEPT, _CASES_KEPT = 500, 100
-_ABSENT = {"ERR_KEYRING_MISSING": "locked", "ERR_ARCHIVE_MISSING": "archived"}
+_WITHHELD = {
+    "erased": ("ERR_ERASED", "was erased"),
+    "locked": ("ERR_KEYRING_MISSING", "is encrypted, and its key is missing"),
+    "archived": ("ERR_ARCHIVE_MISSING", "is in an archive that is missing"),
+}
 
 
 class Withheld(BrainLoopError):
     """The content of an intent, or of an earlier turn that it rests on, cannot be read."""
 
     def __init__(self, intent_id: str, why: str) -> None:
-        super().__init__("ERR_WRONG_STATE", f"The content of intent {intent_id!r} is {why}.")
-        self.erased = why == "erased"
+        code, fate = _WITHHELD[why]
+        super().__init__(code, f"The content of intent {intent_id!r} {fate}.")
+        self.erased, self._given = why == "erased", (intent_id, why)
+
+    def __reduce__(self) -> tuple[type["Withheld"], tuple[str, str]]:
+        return Withheld, self._given  # it may have to reach the process that asked
 
 
 class Reader:
@@ -56,9 +64,13 @@ class Reader:
         return self.store.intent_ids(self.project)
 
     def history(self, intent_id: str) -> list[Recorded]:
-        if history := self.store.history(f"{self.project}/{INTENT}{intent_id}"):
-            return history
-        raise no_intent(intent_id)
+        history = self.store.history(f"{self.project}/{INTENT}{intent_id}")
+        if not history:
+            raise no_intent(intent_id)
+        if any(it.head.version != version for version, it in enumerate(history, start=1)):
+            message = f"Events of {intent_id!r} are missing or moved: run `brainloop replay`."
+            raise BrainLoopError("ERR_RECORD_UNREADABLE", message)
+        return history
 
     def case(self, intent_id: str, history: list[Recorded] | None = None) -> Case:
         return Case(whole(intent_id, history or self.history(intent_id)))
@@ -89,8 +101,9 @@ class Reader:
         try:
             stream = self.store.stream(f"{self.project}/{name}")
         except BrainLoopError as error:
-            if error.code in _ABSENT:
-                raise Withheld(name.removeprefix(INTENT), _ABSENT[error.code]) from None
+            for why, (code, _) in _WITHHELD.items():
+                if error.code == code:
+                    raise Withheld(name.removeprefix(INTENT), why) from None
             raise
         if stream.erased:
             raise Withheld(name.removeprefix(INTENT), "erased")
@@ -137,13 +150,12 @@ def unwatched(done: int, total: int) -> None:
     pass
 
 
-def governs(policy: Policy, history: History) -> bool:
+def agent_of(history: History) -> str | None:
     """By facts alone, so that it also answers for an erased intent."""
-    if not policy.agents:
-        return True
-    labelled = (it.event for it in reversed(history))
-    agents = (it.agent for it in labelled if isinstance(it, Intent | TraceRevised) and it.agent)
-    return next(agents, None) in policy.agents
+    opened = cast(Intent, history[0].event)
+    revisions = (it.event for it in reversed(history)) if opened.observed else ()
+    agents = (it.agent for it in revisions if isinstance(it, TraceRevised) and it.agent)
+    return next(agents, opened.agent)
 
 
 def whole(intent_id: str, history: list[Recorded]) -> list[Recorded]:

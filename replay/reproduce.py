@@ -85,7 +85,7 @@ def first_divergence(
     `used` is what other intents had taken from quotas that the record does not know, and `earlier`
     gives the results of the turns before an observed intent.
     """
-    if instead and (case := Case(history)).story:
+    if instead and (told := (case := Case(history)).story) and not told.governed_by:
         judged = Hindsight(case, instead, world, partial(earlier, case), used or {})
         return first_divergence(intent_id, history, world) or _objection(intent_id, case, judged)
     loop: Loop | None = None

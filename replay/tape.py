@@ -1,4 +1,4 @@
-"""What was said to one Loop, in a form that can be said again to a Loop that took another course."""
+"""What was said to one Loop, so that it can be said again to one that took another course."""
 
 from collections import defaultdict
 from collections.abc import Iterator

@@ -84,7 +84,8 @@ class Incidents(Backend):
         if request.filter != Filter():
             picked = picked_ids(self.clickhouse, caller.project, request.filter)
         with self._own_reader(caller) as reader, self._watcher(caller, request.watch) as watcher:
-            return backtest(reader, request.policy, picked, watcher)
+            named = request.filter.agent is not None
+            return backtest(reader, request.policy, picked, watcher, any_agent=named)
 
     def progress(self, caller: Caller, query: incidents.Watching) -> incidents.Progress:
         """How far the replay or backtest with this `watch` is. Zeros unless it runs here."""

@@ -17,6 +17,7 @@ from brainloop.replay.signs.scene import Scene, Sign, asked, told
 _STALE = timedelta(minutes=10)
 _REPLACEMENTS_TRIED = 50  # the newest, for each order
 _TAKEN = words("observed measured snapshot sampled captured fetched read cached taken timestamp as")
+_IDENTITY = words("id version revision generation etag batch lot serial model type")
 _VAGUE = re.compile(
     r"(the |a |an )?(\*|old(er)?|recent|soon|later|some|several|few|many|large|small|big|stale|"
     r"unused|usual|normal|appropriate|reasonable|suitable|enough|whatever|tbd|asap|roughly|about|"
@@ -141,9 +142,15 @@ def loose_orders(scene: Scene) -> Iterator[Sign]:
                 0, Evidence(step.version, f"The Brain is shown {shown(step.environment)}.")
             )
             yield _ambiguous(step, attempt, "stale", summary, evidence, fresh, direct=False)
-        elif step.origin == "brain" and not (attempt.params or step.actions[0].constraints):
-            summary = f"{name} was ordered with no params and no constraints."
+        elif step.origin == "brain" and (chosen := _left_open(step, attempt, results)):
+            summary = f"{name} was ordered with no params or constraints, and chose {chosen}."
             yield _ambiguous(step, attempt, "vague", summary, evidence, exact, direct=False)
+
+
+def _left_open(step: Step, attempt: Attempt, results: list[Field]) -> Field | None:
+    if attempt.params or any(it.constraints for it in step.actions):
+        return None
+    return next((it for it in results if it.is_number and not it.words & _IDENTITY), None)
 
 
 def _outdated(step: Step, given: list[Field], results: list[Field]) -> str | None:
@@ -153,6 +160,8 @@ def _outdated(step: Step, given: list[Field], results: list[Field]) -> str | Non
         in_seconds = it.words & words("age") and it.words & words("s sec seconds") and it.is_number
         if in_seconds and it.value > _STALE.total_seconds():
             return str(it)
+        if not (it.words & _IDENTITY or any(order.value == it.value for order in given)):
+            continue  # the action itself may have changed it
         for found in results:
             changed = found.meaning == it.meaning and found.value != it.value
             if changed and not any(order.value == found.value for order in given):

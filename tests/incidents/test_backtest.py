@@ -1,8 +1,12 @@
+import sqlite3
+from contextlib import closing
+
 import pytest
 
 import brainloop
 from brainloop.domain.incidents import Tally
 from brainloop.replay import reading
+from brainloop.replay.ledger import Ledger
 from tests.domain.world import LARGE
 from tests.incidents.support import call, do, draft, observe
 from tests.support import act
@@ -100,6 +104,20 @@ def test_it_covers_only_the_agents_that_the_draft_governs(client):
     observe(client, "a", call("pay", {"amount": 900}), agent="other")
     observe(client, "b", call("pay", {"amount": 900}))
     assert client.backtest(draft(agents=["bot"], rules=[NO_MORE])).denied.intents == 1
+    client.apply_policy(draft(name="theirs", agents=["other"]))
+    found = client.backtest(draft(rules=[NO_MORE]))
+    assert (flagged(found, "cap"), found.ungoverned) == (["b"], 1)
+    client.apply_policy(draft(name="ours", agents=["bot"]))
+    assert client.backtest(draft(rules=[NO_MORE])).intents == 2
+
+
+def test_a_record_with_a_hole_is_refused_by_name(client, folder):
+    do(client, "a", "pay", {})
+    with closing(sqlite3.connect(folder / "events.sqlite")) as database, database:
+        database.execute("DELETE FROM stored_events WHERE topic = 'step.proposed'")
+    for ask in (lambda: client.backtest(draft()), lambda: client.explain("a")):
+        with pytest.raises(brainloop.BrainLoopError, match="Events of 'a' are missing"):
+            ask()
 
 
 def test_it_names_the_rejections_and_holds_that_it_would_lift(client):
@@ -166,7 +184,7 @@ def test_erased_intents_are_counted_apart(client):
     report = client.replay()
     assert (report.replayed, report.erased, report.diverged) == (2, 1, 0)
     assert client.explain("a").summary == "Its content is erased, so it cannot be diagnosed."
-    with pytest.raises(brainloop.BrainLoopError, match="is erased"):
+    with pytest.raises(brainloop.BrainLoopError, match="ERR_ERASED"):
         client.what_if("a", policy=draft())
 
 
@@ -177,14 +195,14 @@ def test_worker_processes_give_the_same_answer_and_progress_is_told(client, monk
     alone = client.backtest(policy), client.replay(policy=policy)
     monkeypatch.setattr(reading, "_INTENTS_A_JOB", 5)
     monkeypatch.setattr(reading, "_EVENTS_WORTH_A_POOL", 0)
-    watch, seen, add = "ab" * 8, [], brainloop.replay.ledger.Ledger.add
+    watch, seen, add = "ab" * 8, [], Ledger.add
 
     def watching(ledger, found):
         seen.append(client.progress(watch).done)
         add(ledger, found)
 
     with monkeypatch.context() as patch:
-        patch.setattr(brainloop.replay.ledger.Ledger, "add", watching)
+        patch.setattr(Ledger, "add", watching)
         shared = client.backtest(policy, watch=watch)
     assert (shared, client.replay(policy=policy)) == alone
     assert (seen, client.progress(watch).total) == ([5, 10, 12], 0)

@@ -160,7 +160,7 @@ def test_an_order_goes_stale_while_it_waits_for_a_person():
     ("environment", "params", "report"),
     [
         ({}, {"which": "the old ones"}, {}),
-        ({}, {}, {}),
+        ({}, {}, {"output": {"deleted": 300}}),
         ({"measured_at": "2026-09-22T08:00:00Z"}, {"valve": 3}, {}),
         ({"snapshot_age_s": 7200}, {"valve": 3}, {}),
         ({"batch": "B7"}, {"valve": 3}, {"output": {"batch": "B9"}}),
@@ -225,6 +225,13 @@ def test_it_says_unknown_where_the_record_does_not_tell(output):
     case.do("act", output, order="W1", amount=50)
     it = explained(case)
     assert (it.incident, it.blame, it.pattern, it.fix) == (True, "unknown", None, None)
+
+
+def test_what_an_action_itself_changes_does_not_make_its_order_stale():
+    case = given()
+    [contract] = case.propose(request("act", disk="a"), environment={"free_gb": 10}).contracts
+    case.report(contract, output={"free_gb": 50})
+    assert found(case) == ("unknown", None)
 
 
 def test_an_intent_that_was_judged_right_is_no_incident():
