@@ -33,6 +33,7 @@ class SpanFacts(Value, frozen=True, kw_only=False):
     parent: Id | None = None
     root: bool = False  # it stands for the whole run, as one of kind `run` does
     remote: bool = False  # its parent is in another process
+    wraps: bool = False  # it is an agent's or a workflow's, so it may be all of the run
     place: Count = 0  # in a transcript, whose order is known where its times may not be
     start_ns: Nanos | None = None
     end_ns: Nanos | None = None
@@ -48,6 +49,10 @@ class SpanFacts(Value, frozen=True, kw_only=False):
 
     def __post_init__(self) -> None:
         check_order(self.start_ns, self.end_ns)
+
+    @property
+    def is_root(self) -> bool:
+        return self.root or self.kind == "run"
 
     @property
     def spends(self) -> bool:

@@ -19,7 +19,8 @@ class Trace(Struct, frozen=True, kw_only=True):
     spans: HashTrieMap[str, SpanFacts] = HashTrieMap()
     labels: Claims = {}
     start_ns: int | None = None
-    top: SpanFacts | None = None  # whose status is the intent's
+    end_ns: int = 0
+    top: SpanFacts | None = None  # the root, or else what comes nearest to one
     handed_off: bool = False
     covered: HashTrieSet[str] = HashTrieSet()  # ids, arrived or not, with spend further down
     gaps: frozenset[str] = frozenset()  # those of them that have not arrived
@@ -28,10 +29,18 @@ class Trace(Struct, frozen=True, kw_only=True):
     changed: dict[str, bool] = {}  # the spans that the last batch made repeats, or ceased to
 
     @property
+    def incomplete(self) -> bool:
+        return not (self.top and self.top.is_root)
+
+    @property
     def ending(self) -> Ending | None:
+        """Without a root, a span decides if it lasts from the first start to the last end."""
+        top = self.top
         if self.handed_off:
             return "handed_off"
-        return None if self.top is None else "failed" if self.top.failed else "completed"
+        if top and (top.is_root or (top.start_ns, top.end_ns) == (self.start_ns, self.end_ns)):
+            return "failed" if top.failed else "completed"
+        return None
 
     @property
     def governed_by(self) -> str | None:
@@ -44,13 +53,11 @@ class Trace(Struct, frozen=True, kw_only=True):
     def extended(self, batch: Sequence[SpanFacts], labels: Claims) -> Trace:
         spans = self.spans.update({span.id: span for span in batch})
         covered, gaps = self._covering(batch, spans)
-        tops = [
-            it for it in (*batch, self.top) if it and (it.root or it.remote or it.kind == "run")
-        ]
+        tops = [it for it in (*batch, self.top) if it and (it.is_root or it.remote or it.wraps)]
         top = max([spans[it.id] for it in tops], key=_outermost, default=None)
         served = self.served + tuple([it for it in batch if it.remote and it.kind == "tool"])
         echoes = frozenset(_served_twice(served, spans))
-        if gaps and top and not top.remote:  # until then, gaps are parents that have yet to end
+        if gaps and top and top.is_root:  # until then, gaps are parents that have yet to end
             echoes |= frozenset(_across_gaps(spans, gaps, self.covered.update(covered)))
         trace = Trace(
             spans=spans,
@@ -58,6 +65,7 @@ class Trace(Struct, frozen=True, kw_only=True):
             start_ns=min(
                 filter(None, [self.start_ns, *[it.start_ns for it in batch]]), default=None
             ),
+            end_ns=max([self.end_ns, *[it.end_ns or 0 for it in batch]]),
             top=top,
             handed_off=self.handed_off or any(span.hand_off for span in batch),
             covered=self.covered.update(covered),
@@ -104,8 +112,8 @@ def _can_repeat(span: SpanFacts) -> bool:
     return span.spends and span.kind != "tool"
 
 
-def _outermost(span: SpanFacts) -> tuple[bool, int, int, bool, str]:
-    return not span.remote, span.place, span.end_ns or 0, span.failed, span.id
+def _outermost(span: SpanFacts) -> tuple[bool, int, int, int, bool, str]:
+    return span.is_root, span.place, span.end_ns or 0, -(span.start_ns or 0), span.failed, span.id
 
 
 def _ancestors(span: SpanFacts, spans: HashTrieMap[str, SpanFacts]) -> Iterator[SpanFacts]:

@@ -228,5 +228,5 @@ def _of_first_command(events: list[Recorded]) -> list[Recorded]:
 
 def _awaits_span(loop: Loop, review: Review) -> bool:
     """Only the span tells whether an evaluation is of an action, or of the whole intent."""
-    incomplete = loop.intent.observed and loop.trace.top is None
-    return bool(review.span and incomplete and review.span not in loop.trace.spans)
+    under_way = loop.intent.observed and loop.trace.ending is None
+    return bool(review.span and under_way and review.span not in loop.trace.spans)

@@ -93,7 +93,7 @@ class _Receiver:
         return receipt
 
 
-def add_routes(app: FastAPI, service: Service, gatherer: Gatherer) -> None:
+def add_routes(app: FastAPI, service: Service, gatherer: Gatherer | None = None) -> None:
     receiver = _Receiver(service)
     app.add_route("/v1/traces", partial(receiver.export, False), ["POST"])
     app.add_route("/v1/logs", partial(receiver.export, True), ["POST"])

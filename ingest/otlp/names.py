@@ -65,6 +65,7 @@ KINDS: dict[str, Kind] = {
     **dict.fromkeys(("generate_content", "dogenerate", "dostream", "response"), "model"),
     **dict.fromkeys(("embedding", "embeddings", "doembed"), "model"),
 }
+WRAPPERS = {"agent", "workflow", "invoke_agent", "invoke_workflow", "generatetext", "streamtext"}
 
 Plan = tuple[tuple[str, str], ...]  # pairs of a field and an attribute, the best for a field last
 

@@ -10,13 +10,17 @@ from brainloop.domain.spans import Kind, SpanContent, SpanFacts
 from brainloop.domain.values import Json, Object
 from brainloop.ingest.otlp import contents
 from brainloop.ingest.otlp.export import WireSpan
-from brainloop.ingest.otlp.names import KINDS
+from brainloop.ingest.otlp.names import KINDS, WRAPPERS
 from brainloop.ingest.prices import list_price
 
 NO_SPAN = "0" * 16
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _NAME_CHARS = 256
 _MOST = 10**12
+_AMOUNTS = (
+    *("input_tokens", "output_tokens", "cache_read", "cache_write"),
+    *("cost", "input_cost", "output_cost"),
+)
 _MERGED = "(merged tools)"  # Google's ADK adds one such span to calls that ran side by side
 
 
@@ -36,7 +40,8 @@ def read_span(
     """With its size. `found` names the attributes that are known; some are taken out."""
     attributes, failed = span.attributes, span.failed
     root = span.parent in ("", NO_SPAN)
-    kind = _kind(attributes, found, root)
+    said = str(attributes[found["kind"]]).rpartition(".")[2].lower() if "kind" in found else None
+    kind = _kind(said, attributes, found) or ("run" if root else "other")
     name, text, params, output = span.name, None, None, None
     if kind == "tool":
         named = attributes.get(found.get("tool") or found.get("entity", ""))
@@ -66,6 +71,7 @@ def read_span(
         None if root else span.parent,
         root and kind != "run",
         span.remote and not root,
+        said in WRAPPERS and not root,
         start_ns=start_ns,
         end_ns=end_ns and max(end_ns, start_ns or 0),  # a clock that was set back
         failed=failed,
@@ -92,17 +98,15 @@ def stored_attributes(attributes: Object) -> Object:
     return dict(parts[0])
 
 
-def _kind(attributes: Object, found: dict[str, str], root: bool) -> Kind:
-    kind: Kind | None = None
-    if "kind" in found:
-        kind = KINDS.get(str(attributes[found["kind"]]).rpartition(".")[2].lower())
-    elif "tool" in found:
-        kind = "tool"
-    elif "model" in found and ("input_tokens" in found or "output_tokens" in found):
-        kind = "model"
-    if kind == "tool" and attributes.get(found.get("tool", "")) == _MERGED:
-        kind = None
-    return kind or ("run" if root else "other")
+def _kind(said: str | None, attributes: Object, found: dict[str, str]) -> Kind | None:
+    if "tool" in found and attributes[found["tool"]] == _MERGED:
+        return None
+    if said:
+        return KINDS.get(said)
+    if "tool" in found:
+        return "tool"
+    counts = "input_tokens" in found or "output_tokens" in found
+    return "model" if counts and "model" in found else None
 
 
 def _spend(span: WireSpan, found: dict[str, str], kind: Kind) -> dict[str, Any]:
@@ -130,12 +134,6 @@ def _spend(span: WireSpan, found: dict[str, str], kind: Kind) -> dict[str, Any]:
         "output_tokens": tokens_out,
         "cost_usd": cost and float(cost),
     }
-
-
-_AMOUNTS = (
-    *("input_tokens", "output_tokens", "cache_read", "cache_write"),
-    *("cost", "input_cost", "output_cost"),
-)
 
 
 def _number(value: Json) -> float | None:

@@ -35,12 +35,17 @@ def test_the_outcome_follows_from_the_spans_in_any_order(run, tool, state):
         assert (case.state, case.divergence()) == (state, None)
 
 
-def test_a_span_with_a_remote_parent_ends_its_intent_until_the_root_says_otherwise():
-    served = span("s", "r", remote=True, failed=True)
-    assert observed([span("s", "r")]).state == "running"
-    assert observed([served]).state == "failed"
-    for spans in permutations([served, span("r", None, "run")]):
-        assert observed(*([it] for it in spans)).state == "completed"
+@pytest.mark.parametrize("flag", ["remote", "wraps"])
+def test_without_a_root_a_span_that_lasts_the_whole_run_ends_it(flag):
+    whole = span("s", "r", failed=True, **{flag: True})
+    for others, state in (
+        ([span("t", "s", at=(2, 3))], "failed"),
+        ([span("t", "r", at=(10, 11))], "running"),
+        ([span("r", None, "run")], "completed"),
+    ):
+        for spans in permutations([whole, *others]):
+            case = observed(*([it] for it in spans))
+            assert (case.state, case.loop.trace.incomplete) == (state, state != "completed")
 
 
 TREES = {

@@ -1,0 +1,124 @@
+"""OTLP/HTTP, as its specification has it."""
+
+import gzip
+import zlib
+from base64 import b64encode
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import closing
+
+import pytest
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+
+from brainloop.domain import limits
+from brainloop.store.opening import open_recorder
+from brainloop.store.settings import Settings
+from tests.traces.otlp import JSON, PROTOBUF, TRACE, as_protobuf, chat, span, traces
+
+BOTH = pytest.mark.parametrize("kind", [JSON, PROTOBUF])
+BODY = as_protobuf(traces(span(1), chat(2)))
+
+
+def message_of(reply):
+    as_json = reply.headers["Content-Type"] == JSON
+    return reply.json()["message"] if as_json else Status.FromString(reply.data).message
+
+
+@BOTH
+@pytest.mark.parametrize("path", ["/v1/traces", "/v1/logs"])
+def test_an_empty_request_succeeds_in_its_own_type(project, kind, path):
+    reply = project.post(b"{}" if kind == JSON else b"", f"{kind}; charset=utf-8", path=path)
+
+    assert (reply.status, reply.headers["Content-Type"]) == (200, kind)
+
+
+def test_ids_in_hex_of_either_case_base64_and_protobuf_are_the_same(project):
+    in_base64 = b64encode(bytes.fromhex(TRACE)).decode()
+    project.send(chat(10, trace=TRACE.upper(), spanId=f"{10:016X}"), chat(11, trace=in_base64))
+    project.send(span(1), chat(10), chat(11), kind=PROTOBUF)
+
+    assert project.figures("intents", "completed", "input_tokens") == (1, 1, 50)
+
+
+def test_unknown_fields_are_ignored_and_integers_can_be_numbers(project):
+    usage = [{"key": "gen_ai.usage.input_tokens", "value": {"intValue": 25, "new": 1}}]
+    project.send(span(1, new=[], startTimeUnixNano=10**18) | {"attributes": usage})
+
+    assert project.figures("input_tokens") == (25,)
+
+
+@pytest.mark.parametrize(
+    ("coding", "compress"), [("gzip", gzip.compress), ("deflate", zlib.compress)]
+)
+def test_a_compressed_body_is_inflated_up_to_the_limit(project, coding, compress):
+    def status(body):
+        return project.post(body, PROTOBUF, headers={"Content-Encoding": coding}).status
+
+    assert status(compress(bytes(limits.BODY_BYTES + 1), 1)) == 413
+    assert (status(compress(BODY)[:-9]), status(BODY), status(compress(BODY))) == (400, 400, 200)
+    assert project.client.intent(TRACE).state == "completed"
+
+
+@pytest.mark.parametrize(
+    ("body", "kind", "headers", "status", "cause"),
+    [
+        (b"\xff\xff", PROTOBUF, {}, 400, "protobuf"),
+        (b"{", JSON, {}, 400, "JSON"),
+        (b"[]", JSON, {}, 400, "resourceSpans"),
+        (b'{"resourceSpans": 3}', JSON, {}, 400, "not a list"),
+        (b"{}", "text/plain", {}, 415, "text/plain"),
+        (b"{}", JSON, {"Content-Encoding": "br"}, 415, "gzip"),
+        (b"{}", JSON, {"Authorization": ""}, 401, "missing"),
+        (b"", PROTOBUF, {"Authorization": "Bearer x"}, 401, "unknown"),
+    ],
+)
+def test_a_refusal_is_a_status_message_that_names_the_cause(
+    project, body, kind, headers, status, cause
+):
+    reply = project.post(body, kind, headers=headers)
+
+    assert reply.status == status
+    assert cause in message_of(reply)
+
+
+def test_a_viewer_cannot_send_spans(project):
+    assert project.post(BODY, PROTOBUF, key=project.key("viewer")).status == 403
+
+
+@BOTH
+def test_bad_spans_are_counted_in_a_partial_success_and_the_rest_kept(project, kind):
+    bad = [span(2, 1, trace="00" * 16), span(3, 1, spanId="abcd"), span(4, 1, at=(0, 9e9))]
+    reply = project.post(traces(span(1), *bad), kind)
+
+    if kind == JSON:
+        rejected, message = reply.json()["partialSuccess"].values()
+    else:
+        partial = ExportTraceServiceResponse.FromString(reply.data).partial_success
+        rejected, message = partial.rejected_spans, partial.error_message
+    assert (reply.status, int(rejected), "trace id" in message) == (200, 3, True)
+    assert len(project.story().spans) == 1
+
+
+def test_a_malformed_span_stops_no_other(project):
+    reply = project.post(traces(None, span(2, 1, spanId="no hex"), span(3, 1, status=7), span(1)))
+
+    assert reply.json()["partialSuccess"]["rejectedSpans"] == "3"
+    assert project.client.intent(TRACE).state == "completed"
+
+
+def test_while_storage_is_stuck_a_bounded_queue_waits_and_the_rest_is_told_to_retry(project):
+    body, key = BODY + as_protobuf(traces(span(3, 1))), project.key("admin")
+    padded = (
+        body + b"\xfa\x7f\x80\x80\x80\x0a" + bytes(20 * limits.MIB)
+    )  # a field that nobody knows
+    recorder = open_recorder(Settings(project.server.folder))
+    with ThreadPoolExecutor(6) as pool, closing(recorder):
+        with recorder.exclusive():
+            sent = [pool.submit(project.post, padded, PROTOBUF, key=key) for _ in range(6)]
+            refused = next(as_completed(sent)).result()
+            assert project.server.request("GET", "/v1/me", key).status == 200
+        statuses = [it.result().status for it in sent]
+
+    assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
+    assert set(statuses) == {200, 503}
+    assert len(project.story().spans) == 3
