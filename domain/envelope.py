@@ -31,7 +31,7 @@ _HASH = b',"hash":"'
 _NOTHING_AFTER_HASH = slice(-len(_HASH) - 66, -66)
 
 
-class Head(Struct, kw_only=True, omit_defaults=True):
+class Head(Struct, kw_only=True, omit_defaults=True, gc=False):
     format: int
     project: str
     stream: str
@@ -62,7 +62,7 @@ class _Hashed(Struct):
     hash: str
 
 
-class Recorded(Struct, frozen=True):
+class Recorded(Struct, frozen=True, gc=False):
     """What `eventsourcing` calls a domain event."""
 
     head: Head

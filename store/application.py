@@ -139,23 +139,22 @@ class EventStore(Application[str]):
         self._position += event_count  # last: if interrupted, `catch_up` repairs the cache
 
     def history(self, stream_id: str, after: int = 0, limit: int | None = None) -> list[Recorded]:
-        return cast(list[Recorded], list(self.events.get(stream_id, gt=after, limit=limit)))
+        return [unseal(it) for it in self.stored(stream_id, after, limit)]
 
     def stored(self, stream_id: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         """As bytes, with their content in clear wherever it can be had."""
-        events = self.recorder.select_events(stream_id, gt=after, limit=limit)
-        return [self.opened(it.state) for it in events]
+        return [self.opened(it) for it in self.recorder.states(stream_id, after, limit)]
 
     def placed(
         self, stream_id: str, after: int = 0, limit: int | None = None
     ) -> list[tuple[int, bytes]]:
         """The bytes as they lie in the store, each with its position in the log."""
-        events = self.recorder.select_events(stream_id, gt=after, limit=limit)
+        events = self.recorder.states(stream_id, after, limit)
         query = f"""SELECT {self.recorder.POSITION} FROM stored_events
                     WHERE originator_id = ? AND originator_version > ?
                     ORDER BY originator_version LIMIT ?"""
         rows = self.recorder.rows(query, stream_id, after, len(events))
-        return [(row[0], it.state) for row, it in zip(rows, events, strict=True)]
+        return [(row[0], data) for row, data in zip(rows, events, strict=True)]
 
     def goal(self, stream_id: str) -> str:
         """For lists. ClickHouse has no goal of an intent that is encrypted or archived."""
