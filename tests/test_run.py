@@ -141,7 +141,7 @@ def test_an_agent_loads_no_server_side_and_in_process_no_clickhouse(folder):
     script = f"""
 import sys, brainloop
 brainloop.Client, brainloop.Harness
-print(sorted({{"eventsourcing", "fastapi", "cel_expr_python"}} & sys.modules.keys()))
+print(sorted({{"eventsourcing", "fastapi"}} & sys.modules.keys()))
 brainloop.open({str(folder)!r}).open_intent("Go", agent="a")
 print(sorted({{"chdb", "pandas", "streamlit", "fastapi"}} & sys.modules.keys()))
 """

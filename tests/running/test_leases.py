@@ -45,7 +45,7 @@ def test_a_second_runner_leaves_a_slow_one_alone(client, folder, stage):
     assert len(client.events("i1")) == 12
 
 
-def test_of_racing_runners_only_one_thinks(client, folder):
+def test_of_racing_runners_only_one_thinks(either_store, client, folder):
     desk, thoughts = Desk(), []
 
     async def brain(briefing):
@@ -69,7 +69,9 @@ def test_a_runner_that_raises_lets_go_at_once(client):
     assert (desk.run(client).state, leases(client)) == ("completed", [])
 
 
-def test_a_runner_that_lost_its_lease_still_reports_what_it_did(client, folder, monkeypatch):
+def test_a_runner_that_lost_its_lease_still_reports_what_it_did(
+    either_store, client, folder, monkeypatch
+):
     def frozen_while_paying():
         with brainloop.open(folder) as other:
             assert Desk().run(other).waiting[0].code == "ERR_RUNNER_LOST"

@@ -20,7 +20,7 @@ def background():
 
 
 def test_a_waiting_runner_asks_once_and_is_woken_by_another_process(
-    client, cli, monkeypatch, background
+    either_store, client, cli, monkeypatch, background
 ):
     monkeypatch.setattr("brainloop.sdk.runner.LONG_POLL_S", 60)
     desk, made = Desk(total=180), trips(client, monkeypatch)
