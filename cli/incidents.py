@@ -32,7 +32,7 @@ _source = click.option(
 def _one_intent(function: Callable[..., None]) -> Callable[..., None]:
     """Takes ID and `--from`, and hands the command a terminal on that source."""
 
-    @click.argument("intent_id", metavar="ID", required=False)
+    @click.argument("intent_id", metavar="[ID]", required=False)
     @_source
     @wraps(function)
     def run(terminal: Terminal, intent_id: str | None, source: str | None, **options: Any) -> None:

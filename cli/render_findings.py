@@ -114,15 +114,16 @@ def what_if(it: WhatIf) -> None:
 def backtest(it: Backtest, over_limit: dict[str, int]) -> None:
     judged = f"{it.right:,} right, {it.wrong:,} wrong"
     say(f"{it.policy} on {it.intents:,} intents ({judged}), {it.steps:,} steps\n", "bold")
-    totals = {
-        "Denied": it.denied,
-        "Held for a person": it.asked,
+    totals = [("Denied", it.denied), ("Held for a person", it.asked)]
+    others = {
         "A success contradicted": it.contradicted,
         "Given another fallback": it.rerouted,
         "Newly allowed": it.newly_allowed,
     }
-    shown = [(name, n) for order, (name, n) in enumerate(totals.items()) if n.intents or order < 2]
-    rows = ([name, f"{n.intents:,}", f"{n.wrong:,}", f"{n.right:,}"] for name, n in shown)
+    totals += [(name, n) for name, n in others.items() if n.intents]
+    if it.denied.intents and it.newly_denied != it.denied:
+        totals.insert(1, ("Newly denied", it.newly_denied))
+    rows = ([name, f"{n.intents:,}", f"{n.wrong:,}", f"{n.right:,}"] for name, n in totals)
     table(["", *_numbers("Intents", "Wrong", "Right")], rows)
     fired = [rule for rule in (*it.rules, *it.unevaluable, *it.loosened) if rule.intents]
     if fired:

@@ -12,6 +12,7 @@ from brainloop.domain.incidents import Backtest, Effect, Example, RuleFigures
 from brainloop.domain.policy import Policy
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.requests import PolicyText
+from brainloop.domain.values import Object
 from brainloop.replay.hindsight import Hindsight, enforcing
 from brainloop.replay.ledger import Found, Ledger, Read
 from brainloop.replay.reading import Reader, Watcher, Withheld, agent_of, no_intent_of, unwatched
@@ -50,9 +51,10 @@ def _report(reader: Reader, draft: Policy, ledger: Ledger) -> Backtest:
     _illustrate(reader, enforcing(draft), ledger, figures)
     fired = {it.id for it in figures if it.effect != "allow"}
     idle = [it for it in _declared(draft) if it.id not in fired]
+    counts: Object = asdict(ledger.read) | ledger.totals()
     return Backtest(
         policy=draft.name,
-        **(asdict(ledger.read) | ledger.totals()),
+        **counts,
         rules=[it for it in figures if it.effect not in ("allow", "unevaluable")] + idle,
         never_fired=[it.id for it in idle],
         unevaluable=[it for it in figures if it.effect == "unevaluable"],

@@ -29,6 +29,7 @@ _BEYOND_POLICY = {
     *("ASK_BRAIN", "ERR_ACTION_UNRESOLVED", "ERR_APPROVAL_EXPIRED", "ERR_CREDENTIAL_IN_PARAMS"),
     *("ERR_HALTED", "ERR_PAUSED", "ERR_ROLLING_BACK", "ERR_STEP_MALFORMED", "ERR_STEPS_OPEN"),
 }
+_TESTS = {"ERR_LEVEL_NOT_REACHED": "level", "ERR_CHECK_FAILED": "check"}
 Earlier = Callable[[], list[Results]]
 
 
@@ -93,7 +94,10 @@ class _Alone(Struct):
 
 
 class Hindsight:
-    """`earlier` gives the results of the turns before an observed intent."""
+    """`earlier` gives the results of the turns before an observed intent.
+
+    With `used`, other intents' use of quotas, it applies those itself. Else it leaves `draws`.
+    """
 
     def __init__(
         self,
@@ -106,10 +110,8 @@ class Hindsight:
         self.hits: list[Hit] = []
         self.draws: list[Draw] = []
         self.steps = 0
-        self._draft, self._world = (
-            draft,
-            _Alone(world, cache(earlier) if case.story else None, dict(used or {})),
-        )
+        self._draft = draft
+        self._world = _Alone(world, cache(earlier) if case.story else None, dict(used or {}))
         self._counts = used is not None
         self._held: dict[str, dict[str, float]] = {}  # by action_id, its share of the quotas
         if case.story:
@@ -174,8 +176,8 @@ class Hindsight:
         outcome, contract = settled.outcome, action.contract
         place = Place(loop.version, contract.action_id, outcome == "succeeded", (action.request,))
         if outcome in ("succeeded", "false_success") and settled.status:
-            if outcome == "false_success":
-                ground = f"{contract.action_type}.{'level' if contract.level else 'check'}"
+            if outcome == "false_success" and settled.code in _TESTS:  # else the Harness found it
+                ground = f"{contract.action_type}.{_TESTS[settled.code]}"
                 self.hits.append(Hit(place, "allow", ground, None, settled.message or ""))
             said = (contract.params, contract.constraints, loop.reported)
             self._doubt(loop, place, contract.action_type, settled.status, *said)

@@ -2,7 +2,8 @@ import sqlite3
 
 import pytest
 
-from tests.support import SUPPORT_POLICY, looked_up, refund
+import brainloop
+from tests.support import SUPPORT_POLICY, looked_up, refund, run_cli
 
 
 @pytest.fixture
@@ -74,3 +75,14 @@ def test_tampering_is_named(paid, folder, statement, stream, version, field):
         database.execute(statement + where, (f"default/{stream}", version))
     [it] = paid.replay().divergences
     assert (it.version, it.field) == (version, field)
+
+
+def test_kafka_alone_is_enough(kafka, folder, tmp_path):
+    with brainloop.open(folder) as client:
+        client.apply_policy(SUPPORT_POLICY)
+        looked_up(client, "i1")
+
+    absent = tmp_path / "absent"
+    report = run_cli("--data", absent, "replay", "--all", "--from", "kafka", "--json").json
+
+    assert (report["replayed"], report["diverged"], absent.exists()) == (1, 0, False)

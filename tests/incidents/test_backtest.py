@@ -162,6 +162,15 @@ def test_a_check_and_a_completion_test_contradict_an_observed_success(client):
     assert (found.contradicted.intents, found.denied.intents) == (2, 0)
 
 
+def test_dropping_a_check_is_a_loosening_but_the_harness_s_own_finding_is_not(client):
+    client.apply_policy(draft(pay={"check": "output.ok"}))
+    do(client, "checked", "pay", {}, {"ok": False})
+    client.open_intent("Pay", id="probed", agent="bot")
+    [contract] = client.propose("probed", act("wire", {})).contracts
+    client.report("probed", contract.action_id, "SUCCESS", verified=False)
+    assert [it.id for it in client.backtest(draft()).loosened] == ["pay.check"]
+
+
 def test_a_held_step_counts_once_and_its_amendment_is_judged_too(client):
     client.apply_policy(draft(rules=[LARGE]))
     client.approve("a", do(client, "a", "pay", {"amount": 200}).step)
