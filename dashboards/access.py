@@ -31,7 +31,7 @@ def signed_in() -> Projects:
     return projects
 
 
-def ask_for_key(project: str | None) -> NoReturn:
+def ask_for_key(project: str | None, others: list[str]) -> NoReturn:
     _, middle, _ = st.columns([1, 1.2, 1])
     with middle:
         look.show(tag("div", tag("div", "BrainLoop", cls="brand"), cls="door"))
@@ -39,6 +39,8 @@ def ask_for_key(project: str | None) -> NoReturn:
             key_form("sign-in")
             how = tag("code", "brainloop keys create NAME --role viewer")
             look.show(tag("div", "Make a key with ", how, cls="quiet small"))
+        for other in others:
+            look.show(tag("a", f"Go to the project {other}", href=f"/?project={other}"))
     st.stop()
 
 

@@ -52,7 +52,9 @@ def run() -> None:
 
 
 def _page(screen: Screen) -> None:
-    st.set_page_config(f"{screen.title} · BrainLoop", layout="wide", initial_sidebar_state=216)
+    st.set_page_config(
+        f"{screen.title} · BrainLoop", look.ICON, layout="wide", initial_sidebar_state=216
+    )
     st.html(look.STYLE)
     scripts, heading = st.container(key="scripts"), None
     try:
@@ -61,7 +63,7 @@ def _page(screen: Screen) -> None:
             projects = access.signed_in()
         project = address.get("project") or next(iter(projects), None)
         if project is None or project not in projects:
-            access.ask_for_key(project)
+            access.ask_for_key(project, list(projects))
         with (heading := _heading(screen)):
             here = visit.begin(*projects[project])
             _project_filter(list(projects), project)

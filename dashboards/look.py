@@ -18,7 +18,7 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json
 from brainloop.sdk.wording import STATE_TONES, compact, state_name
 
-GOOD, BAD, WAIT, QUIET, ACCENT = "#15803d", "#dc2626", "#b45309", "#64748b", "#2563eb"
+GOOD, QUIET, ACCENT, PALE = "#15803d", "#64748b", "#2563eb", "#93c5fd"
 THEME = {
     "theme.base": "light",
     "theme.primaryColor": ACCENT,
@@ -31,6 +31,8 @@ THEME = {
     "theme.showSidebarBorder": "true",
     "theme.baseFontSize": "15",
 }
+ICON = f"""<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 16 16">
+<circle cx="8" cy="8" r="6" fill="none" stroke="{ACCENT}" stroke-width="3.5"/></svg>"""
 STYLE = Path(__file__).with_name("style.css")
 _LONGEST = 20_000
 
@@ -68,8 +70,8 @@ def icon(name: str) -> Markup:
     return tag("span", cls="icon", data_name=name, aria_hidden="true")
 
 
-def explained(label: object, meaning: str | None) -> Markup:
-    return tag("span", label, cls="explained" if meaning else "", data_meaning=meaning)
+def explained(label: object, meaning: str) -> Markup:
+    return tag("span", label, cls="explained", data_meaning=meaning.replace("`", ""))
 
 
 def pill(text: str, tone: str = "plain") -> Markup:

@@ -41,7 +41,9 @@ def warnings(visit: Visit) -> None:
         for it in visit.pipeline
         if not it.ok
     ]
-    stopped = [f"{it.agent}: {it.action}" if it.action else it.agent for it in visit.client.halts()]
+    stopped = [
+        f"{it.action} of {it.agent}" if it.action else it.agent for it in visit.client.halts()
+    ]
     if stopped:
         review = tag("a", "Review", href=address.link("policy", view="stop"))
         said.append(tag("div", f"Stopped: {', '.join(stopped)}. ", review, cls="notice bad"))

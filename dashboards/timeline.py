@@ -1,17 +1,21 @@
 """An intent's events: as lanes on an axis, and as a list."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from markupsafe import Markup
 
-from brainloop.dashboards import look
+from brainloop.dashboards import address, look
 from brainloop.dashboards.look import tag
 from brainloop.domain.values import SECOND
-from brainloop.sdk.wording import Entry, duration
+from brainloop.domain.views import IntentView
+from brainloop.sdk.client import Client
+from brainloop.sdk.wording import Entry, duration, timeline
 
 LANES = ("Brain", "Loop", "Harness", "People")
 _SLOTS = 200  # marks in a lane at most, however long the intent is
 _LISTED = 120
+_NEAR = 5  # turns on each side
 _WEIGHTS = {"bad": 2, "wait": 1}
 
 Place = Callable[[int], str]  # the link to the entry of that number
@@ -23,7 +27,7 @@ def length_ns(entries: Sequence[Entry]) -> int:
     return max(ends, default=0)
 
 
-def lanes(entries: Sequence[Entry], chosen: int, place: Place, *, timed: bool) -> Markup:
+def lanes(entries: Sequence[Entry], chosen: int, *, timed: bool) -> Markup:
     whole = length_ns(entries) if timed else len(entries)
     marks: dict[str, dict[int, tuple[int, int, float, float]]] = {lane: {} for lane in LANES}
     for number, it in enumerate(entries, start=1):
@@ -41,7 +45,7 @@ def lanes(entries: Sequence[Entry], chosen: int, place: Place, *, timed: bool) -
         line = entries[number - 1].line
         return tag(
             "a",
-            href=place(number),
+            href=address.here(at=number),
             cls=f"{line.tone} {'chosen' * (number == chosen)}",
             title=f"{number}. {look.cut(line.title, 120)}",
             style=f"left:{left:.3%};width:{right - left:.3%}",
@@ -57,16 +61,37 @@ def lanes(entries: Sequence[Entry], chosen: int, place: Place, *, timed: bool) -
     return tag("div", *rows, axis, cls="lanes")
 
 
-def listed(entries: Sequence[Entry], chosen: int | None, place: Place) -> Markup:
+def with_turns(
+    client: Client, intent: IntentView, entries: Sequence[Entry], chosen: int | None = None
+) -> Markup:
+    """The list of events, among those of the nearest turns of the same conversation."""
+    turns = client.turns(intent)
+    ours, parts = turns.index(intent.id), []
+    for n, id in list(enumerate(turns))[max(0, ours - _NEAR) : ours + _NEAR + 1]:
+        if len(turns) > 1:
+            parts.append(tag("div", f"Turn {n + 1:,} of {len(turns):,}", cls="turn"))
+        if n == ours and chosen:
+            parts.append(_rows(entries, chosen, lambda at: address.here(at=at)))
+        else:
+            its = entries if n == ours else timeline(client.events(id))
+            parts.append(_rows(its, None, partial(_elsewhere, id)))
+    return tag("div", *parts, cls="events")
+
+
+def _elsewhere(intent_id: str, at: int) -> str:
+    return address.link("incident", intent=intent_id, at=at)
+
+
+def _rows(entries: Sequence[Entry], chosen: int | None, place: Place) -> Markup:
     """Those round the chosen one, or else the last, with links to the rest."""
     first = max(0, min((chosen or len(entries)) - _LISTED // 2, len(entries) - _LISTED))
     last = min(first + _LISTED, len(entries))
-    rows = [_row(n, entries[n - 1], n == chosen, place) for n in range(first + 1, last + 1)]
+    listed = [_row(n, entries[n - 1], n == chosen, place) for n in range(first + 1, last + 1)]
     if first:
-        rows.insert(0, tag("a", f"{first:,} earlier", href=place(first), cls="more"))
+        listed.insert(0, tag("a", f"{first:,} earlier", href=place(first), cls="more"))
     if last < len(entries):
-        rows.append(tag("a", f"{len(entries) - last:,} later", href=place(last + 1), cls="more"))
-    return tag("div", *rows, cls="events")
+        listed.append(tag("a", f"{len(entries) - last:,} later", href=place(last + 1), cls="more"))
+    return look.joined(listed)
 
 
 def _row(number: int, entry: Entry, chosen: bool, place: Place) -> Markup:

@@ -73,6 +73,8 @@ class _Answering:
                 self._button("It had no effect", "Recorded", lambda: self._reconcile(False))
                 self._button("Try again", "Ordered", self._approve)
                 self._button("Let it go", "Let go", self._deny)
+        if needs == "recovery":
+            st.caption("Look before you try again: an effect that it did have would be repeated.")
         if needs == "approval" and self._wait.actions:
             params = [it.params for it in self._wait.actions]
             with st.expander("Amend the parameters"):

@@ -123,24 +123,30 @@ def call(action: Object) -> str:
 
 
 def timeline(events: list[Object]) -> list[Entry]:
-    """An intent in the order in which things happened.
+    """An intent in the order in which things happened."""
+    return _observed(events) if events[0]["facts"].get("observed") else _governed(events)
 
-    A governed event lasts from the one before, since that is how long the Loop waited for it.
-    Spans arrive in any order, and one that came again stands as it last was.
-    """
-    if not events[0]["facts"].get("observed"):
-        ends = [event["at_ns"] - event["opened_ns"] for event in events]
-        return [
-            Entry(event["version"], line(event), start, end, event)
-            for event, start, end in zip(events, [0, *ends], ends, strict=False)
-        ]
-    spans: dict[str, tuple[int, Object]] = {}
-    others = []
+
+def _governed(events: list[Object]) -> list[Entry]:
+    """What the Loop waited for lasts from the event before. Its own events take no time."""
+    entries, before = [], 0
     for event in events:
-        spans |= {span["id"]: (event["version"], span) for span in _spans_in(event)}
-        if event["type"] not in ("spans.observed", "trace.revised"):
-            others.append(Entry(event["version"], line(event), None, None, event))
+        said, at_ns = line(event), event["at_ns"] - event["opened_ns"]
+        start_ns = at_ns if said.lane == "Loop" else before
+        entries.append(Entry(event["version"], said, start_ns, at_ns, event))
+        before = at_ns
+    return entries
+
+
+def _observed(events: list[Object]) -> list[Entry]:
+    """Spans arrive in any order, and one that came again stands as it last was."""
+    spans = {span["id"]: (it["version"], span) for it in events for span in _spans_in(it)}
     zero = min((it["start_ns"] for _, it in spans.values() if "start_ns" in it), default=None)
+    opening, *later = (
+        Entry(it["version"], line(it), None, None, it)
+        for it in events
+        if it["type"] not in ("spans.observed", "trace.revised")
+    )
 
     def entry(version: int, span: Object) -> Entry:
         end = span.get("end_ns")
@@ -149,7 +155,7 @@ def timeline(events: list[Object]) -> list[Entry]:
             return Entry(version, _span(span), None, None, span)
         return Entry(version, _span(span), start - zero, (end or start) - zero, span)
 
-    return [others[0], *(entry(*it) for it in sorted(spans.values(), key=_order)), *others[1:]]
+    return [opening, *(entry(*it) for it in sorted(spans.values(), key=_order)), *later]
 
 
 def line(event: Object) -> Line:

@@ -33,6 +33,7 @@ def _waiting(visit: Visit, count: int) -> None:
     if not count:
         advice = "A held step, a failed action with no fallback left, or a question comes here."
         return look.empty("Nothing is waiting", advice)
+    look.show(tag("div", "Oldest first, whatever the period.", cls="quiet small"))
     offset = look.offset(count, _PAGE)
     picked = visit.at_any_time | {"waiting": True, "order": "oldest"}
     for row in visit.client.intents(**picked, limit=_PAGE, offset=offset):
@@ -55,15 +56,13 @@ def _sample(visit: Visit, count: int) -> None:
     if not rows:
         return look.empty("Nothing to check", "No success of this period lacks a verdict.")
     [row] = rows
-    entries = wording.timeline(visit.client.events(row.id))
+    intent, entries = visit.client.intent(row.id), wording.timeline(visit.client.events(row.id))
     record, judgement = st.columns([3, 2])
     with record, look.card("", key="sampled"):
         about = look.joined((row.agent, row.id, visit.when(row.started_at)), " · ")
         title = tag("div", to_incident(row.id, look.cut(row.goal, 200)), cls="lead")
         look.show(title, tag("div", about, cls="quiet small"))
-        look.show(
-            timeline.listed(entries, None, lambda n: address.link("incident", intent=row.id, at=n))
-        )
+        look.show(timeline.with_turns(visit.client, intent, entries))
     why = "Drawn at random, so that complaints alone do not set the false-success rate."
     with judgement, look.card("The agent says this is done. Was it right?", why):
         deeds.verdict_form(visit, row.id, "sample")

@@ -11,6 +11,7 @@ from brainloop.domain.views import IntentView
 from brainloop.sdk import wording
 from brainloop.sdk.wording import BLAMES, Entry
 
+Numbers = dict[int | str | None, int]  # of entries, by their version and by their span
 _TABS = {"": "Timeline", "what-if": "What if", "verdict": "Verdict"}
 
 
@@ -19,7 +20,9 @@ def draw(visit: Visit) -> None:
         return _choose(visit)
     client = visit.client
     intent, entries = client.intent(intent_id), wording.timeline(client.events(intent_id))
-    numbers = {it.version: number for number, it in enumerate(entries, start=1)}
+    numbers: Numbers = {}
+    for number, it in enumerate(entries, start=1):
+        numbers[it.version] = numbers[it.record.get("id")] = number
     found = None  # if the diagnosis fails, the timeline still stands
     with look.card("", key="intent"):
         _heading(visit, intent, erased="withheld" in entries[0].record)
@@ -36,7 +39,7 @@ def draw(visit: Visit) -> None:
         case "verdict":
             _verdict(visit, intent)
         case _:
-            first_fault = numbers.get(found.version or 0) if found else None
+            first_fault = numbers.get(found.span or found.version or 0) if found else None
             chosen = address.number("at", first_fault or len(entries), len(entries))
             _timeline(visit, intent, entries, chosen)
     return None
@@ -51,7 +54,7 @@ def _choose(visit: Visit) -> None:
         ("Latest failures", "failed"),
     ):
         with look.card(title):
-            if rows := visit.client.intents(**visit.at_any_time, having=having, limit=8):
+            if rows := visit.client.intents(fresh=visit.fresh, having=having, limit=8):
                 intent_table(visit, rows)
             else:
                 look.empty("None so far")
@@ -85,15 +88,9 @@ def _heading(visit: Visit, intent: IntentView, *, erased: bool) -> None:
             disabled=erased,
             icon=":material/download:",
         )
-    if len(turns := visit.client.turns(intent)) > 1:
-        links = (
-            look.linked(n, address.link("incident", intent=it), f"chip {'on' * (it == intent.id)}")
-            for n, it in enumerate(turns, start=1)
-        )
-        look.show(tag("div", tag("span", "Turns", cls="quiet"), *links, cls="row"))
 
 
-def _diagnosis(found: Explanation, numbers: dict[int, int]) -> None:
+def _diagnosis(found: Explanation, numbers: Numbers) -> None:
     kind = look.joined(
         (BLAMES[found.blame].capitalize(), (found.pattern or "").replace("_", " ")), ": "
     )
@@ -105,7 +102,7 @@ def _diagnosis(found: Explanation, numbers: dict[int, int]) -> None:
             look.cut(it.text, 400),
         )
         for it in found.evidence
-        if (number := numbers.get(it.version))
+        if (number := numbers.get(it.span or it.version))
     )
     right_run = found.comparison and to_incident(found.comparison.other_id)
     details = {
@@ -118,26 +115,25 @@ def _diagnosis(found: Explanation, numbers: dict[int, int]) -> None:
 
 
 def _timeline(visit: Visit, intent: IntentView, entries: list[Entry], chosen: int) -> None:
-    def place(number: int) -> str:
-        return address.here(at=number)
-
     with look.card("", key="lanes"):
         timed = bool(timeline.length_ns(entries))
         if timed:
             timed = not look.tabs("axis", {"": "By time", "order": "In order"}, "chips")
-        look.show(timeline.lanes(entries, chosen, place, timed=timed))
+        look.show(timeline.lanes(entries, chosen, timed=timed))
         if len(entries) > 1:
             bound = address.bound("at", chosen)
             st.slider("Event", 1, len(entries), **bound)
     events, moment = st.columns([3, 2])
     with events, look.card("Events"):
-        look.show(timeline.listed(entries, chosen, place))
+        look.show(timeline.with_turns(visit.client, intent, entries, chosen))
     with moment, look.card(f"At event {chosen:,} of {len(entries):,}", key="moment"):
         entry = entries[chosen - 1]
         look.show(moments.happening(entry))
         # Spans that came in one event have no states between them.
         if sum(it.version == entry.version for it in entries) == 1:
-            look.show(moments.state(visit.client.intent(intent.id, at=entry.version)))
+            past = entry.version < intent.version
+            then = visit.client.intent(intent.id, at=entry.version) if past else intent
+            look.show(moments.state(then))
         look.show(moments.record(entry))
 
 

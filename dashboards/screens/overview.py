@@ -26,8 +26,8 @@ _HEADLINE = (
 )
 _NOTES = ("verified", "false_success_rate_low", "false_success_rate_high", "latency_p50_s")
 _LANES = {f"{lane.lower()}_mean_s": lane for lane in ("Brain", "Loop", "Harness", "People")}
-_SUCCESS = {"reported_success_rate": "#93c5fd", "verified_success_rate": look.GOOD}
-_LATENCY = {"latency_p50_s": "#93c5fd", "latency_p95_s": look.ACCENT}
+_SUCCESS = {"reported_success_rate": look.PALE, "verified_success_rate": look.GOOD}
+_LATENCY = {"latency_p50_s": look.PALE, "latency_p95_s": look.ACCENT}
 _ENDINGS = {
     "completed_right": "good",
     "false_successes": "bad",

@@ -68,12 +68,12 @@ def test_users_text_stays_text_on_every_page_and_in_the_export(visitor, site, pr
     }
     for name, content in files.items():
         (tmp_path / name).write_text(json.dumps(content))
-    key = site.key(MARKUP, "admin", project)
+    key, tags = site.key(MARKUP, "admin", project), {"note": MARKUP}
     with site.client(MARKUP, "admin", project) as client:
         client.apply_policy(tmp_path / "policy")
         client.apply_sla(tmp_path / "sla")
         for id in (MARKUP, "done", "held", "failed"):
-            client.open_intent(MARKUP, id=id, agent=MARKUP, tags={"note": MARKUP})
+            client.open_intent(MARKUP, id=id, agent=MARKUP, tags=tags, conversation="c")
             [contract] = client.propose(id, act("get", {MARKUP: MARKUP}, model=MARKUP)).contracts
             if id == "failed":
                 client.report(id, contract.action_id, "FAILED", error_code=MARKUP, message=MARKUP)
@@ -91,6 +91,7 @@ def test_users_text_stays_text_on_every_page_and_in_the_export(visitor, site, pr
 
     visitor.load(f"incident?intent={quote(MARKUP)}&key={key}")
     expect(visitor.main.locator(".lead")).to_have_text(MARKUP)
+    expect(visitor.main.locator(".turn")).to_have_count(4)
     for _ in visitor.tabs():
         check()
     for _ in every_view(visitor):

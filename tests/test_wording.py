@@ -1,0 +1,42 @@
+import pytest
+
+from brainloop.sdk import wording
+
+
+@pytest.mark.parametrize(
+    ("rate", "shown"),
+    [(None, "–"), (0, "0.0%"), (1e-6, "<0.01%"), (0.003, "0.30%"), (0.999999, ">99.99%")],
+)
+def test_a_rate_is_never_rounded_to_none_or_all(rate, shown):
+    assert wording.figure(rate, "rate") == shown
+
+
+@pytest.mark.parametrize(
+    ("now", "before", "better", "told"),
+    [
+        (0.2, 0.1, "lower", ("▲ from 10.0%", "bad")),
+        (0.2, 0.1, "higher", ("▲ from 10.0%", "good")),
+        (0.1, 0.2, None, ("▼ from 20.0%", "plain")),
+        (0.20001, 0.2, "lower", ("unchanged", "plain")),
+        (0.2, None, "lower", ("nothing to compare", "plain")),
+    ],
+)
+def test_a_change_is_good_or_bad_by_which_way_is_better(now, before, better, told):
+    assert wording.change(now, before, "rate", better) == told
+
+
+def test_a_trace_is_told_in_the_order_of_time_and_each_span_as_it_last_was():
+    def span(id, kind, start_ns, end_ns, **facts):
+        return {"id": id, "kind": kind, "start_ns": start_ns, "end_ns": end_ns, **facts}
+
+    batches = [
+        [span("run", "run", 100, 190), span("pay", "tool", 150, 150, name="pay", unanswered=True)],
+        [span("pay", "tool", 150, 160, name="pay"), span("think", "model", 110, 140)],
+    ]
+    events = [{"type": "intent.opened", "version": 1, "actor": "a", "facts": {"observed": True}}]
+    events += [
+        {"type": "spans.observed", "version": version, "facts": {"spans": spans}}
+        for version, spans in enumerate(batches, start=2)
+    ]
+    told = [(it.line.lane, it.version, it.start_ns, it.end_ns) for it in wording.timeline(events)]
+    assert told[1:] == [("Brain", 3, 10, 40), ("Harness", 3, 50, 60), ("Loop", 2, 90, 90)]
