@@ -10,6 +10,7 @@ class Kind(Enum):
     MISSING = auto()
     CONFLICT = auto()
     TOO_LARGE = auto()
+    TOO_MANY = auto()
     UNAVAILABLE = auto()
     BROKEN = auto()
 
@@ -38,6 +39,7 @@ KINDS = {
     "ERR_ARCHIVE_MISSING": Kind.CONFLICT,
     "ERR_LOG_FORKED": Kind.CONFLICT,
     "ERR_TOO_LARGE": Kind.TOO_LARGE,
+    "ERR_TOO_MANY": Kind.TOO_MANY,
     "ERR_UNAVAILABLE": Kind.UNAVAILABLE,
     "ERR_BEHIND": Kind.UNAVAILABLE,
     "ERR_MODEL_UNAVAILABLE": Kind.UNAVAILABLE,

@@ -26,9 +26,9 @@ from brainloop.sdk.operations import CommandType, Endpoint, Operation
 from brainloop.sdk.running import CHANGE
 from brainloop.server import openapi, otlp
 from brainloop.server.heartbeat import beating
-from brainloop.server.intake import Gatherer, body_of, caller_of
+from brainloop.server.intake import Gatherer, Load, caller_of
 from brainloop.server.monitoring import Monitor
-from brainloop.server.problems import problem_of
+from brainloop.server.problems import HEADERS, problem_of
 from brainloop.server.service import Service, perform_apart
 
 Handler = Callable[[Caller, Request], Awaitable[bytes]]
@@ -52,6 +52,7 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
     gatherer, monitor, routes = Gatherer(service), Monitor(app, service), []
+    load = Load()
 
     def add(operation: Endpoint[Any], handler: Handler, description: str | None) -> None:
         async def endpoint(request: Request) -> Response:
@@ -64,6 +65,7 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
                 code = error.code
                 raise
             finally:
+                load.release(request)
                 monitor.requests.labels(operation.name, code).observe(time.perf_counter() - started)
 
         app.add_route(operation.path, endpoint, [operation.method])
@@ -72,20 +74,22 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
     for it in (*operations.COMMAND_TYPES, _CONVERSATION_VERDICT):
         name = "send_" + "conversation_" * (it is _CONVERSATION_VERDICT) + it.name
         operation = Endpoint(name, "POST", it.path, it.shape, Answer, it.roles)
-        add(operation, partial(_command, gatherer, it.name), it.shape.__doc__)
+        add(operation, partial(_command, gatherer, load, it.name), it.shape.__doc__)
     for known in operations.OPERATIONS.values():
-        handler = partial(_operation, service, gatherer, known)
+        handler = partial(_operation, service, gatherer, load, known)
         add(known, handler, getattr(Service, known.name).__doc__)
 
-    otlp.add_routes(app, service, gatherer)
+    otlp.add_routes(app, service)
     app.openapi = partial(openapi.document, routes)  # type: ignore[method-assign]
     for failure in (BrainLoopError, HTTPException, ClientDisconnect, Exception):
         app.add_exception_handler(failure, _problem_response)
     return app
 
 
-async def _command(gatherer: Gatherer, name: str, caller: Caller, request: Request) -> bytes:
-    item = Item(type=name, body=Raw(await body_of(request)), **request.path_params)
+async def _command(
+    gatherer: Gatherer, load: Load, name: str, caller: Caller, request: Request
+) -> bytes:
+    item = Item(type=name, body=Raw(await load.body(request)), **request.path_params)
     [reply] = await gatherer.submit(caller, [item])
     if reply.problem:
         raise BrainLoopError(reply.problem.code, reply.problem.detail)
@@ -95,6 +99,7 @@ async def _command(gatherer: Gatherer, name: str, caller: Caller, request: Reque
 async def _operation(
     service: Service,
     gatherer: Gatherer,
+    load: Load,
     operation: Operation[Any],
     caller: Caller,
     request: Request,
@@ -102,18 +107,23 @@ async def _operation(
     if operation.method == "GET":
         decoded = _query(request, operation.request)
     else:
-        decoded = service.request_from(operation, await body_of(request) or b"{}")
+        decoded = service.request_from(operation, await load.body(request) or b"{}")
     if operation is operations.COMMANDS:
         return msgspec.json.encode(await gatherer.submit(caller, decoded.commands))
     if operation is CHANGE:
         change = service.change(caller, decoded, CONCURRENT, **request.path_params)
         return msgspec.json.encode(await change)
-    if operation.heavy:
-        return await anyio.to_process.run_sync(
-            perform_apart, service.settings, operation.name, caller, decoded, request.path_params
-        )
     perform = partial(service.perform, operation, caller, decoded, **request.path_params)
-    return await anyio.to_thread.run_sync(perform)
+    if "agent" in operation.roles:  # these are cheap, and many runners share one key
+        return await anyio.to_thread.run_sync(perform, limiter=load.agents_threads)
+    with load.query(caller):
+        if not operation.heavy:
+            return await anyio.to_thread.run_sync(perform)
+        job = (service.settings, operation.name, caller, decoded, request.path_params)
+        try:
+            return await anyio.to_process.run_sync(perform_apart, *job)
+        except anyio.BrokenWorkerProcess:
+            raise BrainLoopError("ERR_UNAVAILABLE", "The process that worked on it died.") from None
 
 
 def _query(request: Request, shape: type) -> Any:
@@ -137,9 +147,7 @@ async def _problem_response(request: Request, error: Exception) -> Response:
         problem = problem_of(error)
     else:
         problem = problem_of(BrainLoopError("ERR_INTERNAL", "A bug in BrainLoop: see its log."))
-    headers |= {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}.get(
-        problem.status, {}
-    )
+    headers |= HEADERS.get(problem.status, {})
     return Response(
         msgspec.json.encode(problem), problem.status, headers, "application/problem+json"
     )

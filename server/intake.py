@@ -1,9 +1,15 @@
 """From an HTTP request to its caller, its body and a shared commit."""
 
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from anyio import CapacityLimiter
 from fastapi import Request
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.limits import BODY_BYTES, COMMAND_BYTES
+from brainloop.domain.limits import BODY_BYTES, COMMAND_BYTES, QUERIES_A_KEY, WAITING_BYTES
 from brainloop.domain.requests import Item
 from brainloop.domain.views import Caller, Reply
 from brainloop.sdk.coalescer import Coalescer
@@ -40,13 +46,48 @@ def caller_of(service: Service, request: Request, roles: Roles) -> Caller:
     return caller
 
 
-async def body_of(request: Request) -> bytes:
+async def body_of(request: Request, hold: Callable[[int], object] = int) -> bytes:
     body, declared = bytearray(), int(request.headers.get("content-length", 0))
     if declared <= BODY_BYTES:
         async for chunk in request.stream():
             body += chunk
+            hold(len(chunk))
             if len(body) > BODY_BYTES:
                 break
         else:
             return bytes(body)
     raise BrainLoopError("ERR_TOO_LARGE", f"A request has {BODY_BYTES:,} bytes at most.")
+
+
+class Load:
+    """What a server has in hand. Past a limit it refuses at once, and the client tries again."""
+
+    def __init__(self) -> None:
+        self._bytes = 0
+        self._queries: Counter[Caller] = Counter()
+        self.agents_threads = CapacityLimiter(8)  # so that they never queue behind queries
+
+    async def body(self, request: Request) -> bytes:
+        """It counts until the request is released."""
+        return await body_of(request, partial(self._hold, request))
+
+    def _hold(self, request: Request, size: int) -> None:
+        self._bytes += size
+        request.scope["held"] = request.scope.get("held", 0) + size
+        if self._bytes > WAITING_BYTES:
+            raise BrainLoopError("ERR_UNAVAILABLE", "Requests arrive faster than they are stored.")
+
+    def release(self, request: Request) -> None:
+        self._bytes -= request.scope.pop("held", 0)
+
+    @contextmanager
+    def query(self, caller: Caller) -> Iterator[None]:
+        """So that one key cannot take every thread."""
+        if self._queries[caller] >= QUERIES_A_KEY:
+            message = f"{caller.name} has {QUERIES_A_KEY} queries under way: wait for one."
+            raise BrainLoopError("ERR_TOO_MANY", message)
+        self._queries[caller] += 1
+        try:
+            yield
+        finally:
+            self._queries -= Counter([caller])

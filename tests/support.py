@@ -21,6 +21,8 @@ from brainloop.store.settings import settings_from
 ROOT = Path(__file__).parent.parent
 SUPPORT_POLICY = ROOT / "examples" / "support.policy.yaml"
 BRAINLOOP = Path(sys.executable).with_name("brainloop")
+UV = Path(sys.executable).with_name("uv")
+SCALE = int(os.environ.get("BRAINLOOP_TEST_SCALE", "1"))  # for the longer runs
 
 
 def real_data(name):

@@ -1,13 +1,9 @@
 import json
 import subprocess
-import sys
 import sysconfig
 import venv
-from pathlib import Path
 
-from tests.support import ROOT
-
-UV = Path(sys.executable).with_name("uv")
+from tests.support import ROOT, UV
 
 
 def test_a_wheel_built_from_the_sdist_runs_the_demo_elsewhere(tmp_path):
