@@ -60,7 +60,7 @@ def view_of(loop: Loop, governing: Versioned | None, query: ViewQuery) -> Intent
         goal=intent.goal,
         agent=loop.agent,
         observed=intent.observed,
-        incomplete=intent.observed and not loop.ending,
+        incomplete=intent.observed and loop.trace.incomplete,
         governed_by=loop.trace.governed_by,
         constraints=intent.constraints,
         tags=intent.tags,

@@ -221,13 +221,5 @@ class ReplayReport(Struct, kw_only=True):
 Unit = Literal["count", "amount", "rate", "rates", "seconds", "usd", "counts"]
 
 
-class KpiDefinition(Struct):
-    name: str
-    label: str
-    unit: Unit
-    meaning: str
-    section: str
-
-
 class Rebuilt(Struct):
     events: int

@@ -81,6 +81,7 @@ class Gate:
         """
         contract = None
         with self._watching_only():
+            self._connection.log  # noqa: B018  (if it cannot be opened, say so before the effect)
             contract = await self._claim(intent_id, await self._admit(intent_id, call))
         if contract is None:
             return await invoke(call.params)
@@ -127,9 +128,10 @@ class Gate:
     async def holds(self, intent_id: str, call: Call) -> bool:
         """For a framework that must know of a pause before it makes the call."""
         try:
-            return not self._shadow and not await self._admit(intent_id, call)
+            await self._admit(intent_id, call)
         except (Held, Refused, Repeated) as instead:
             return isinstance(instead, Held)
+        return False
 
     async def is_step(self, intent_id: str, step: str) -> bool:
         try:
@@ -143,12 +145,17 @@ class Gate:
         """The step once it is no longer held, or as it is after so long."""
         give_up_at = time.monotonic() + seconds
         while True:
-            step: StepView = await self._ask(STEP, None, intent_id, step=step_id)
-            left_s = give_up_at - time.monotonic()
-            if step.phase != "held" or left_s <= 0:
-                return step
-            query = ChangeQuery(since=step.version, wait_s=min(left_s, LONG_POLL_S))
-            await self._ask(CHANGE, query, intent_id)
+            try:
+                step = await self._ask(STEP, None, intent_id, step=step_id)
+                left_s = give_up_at - time.monotonic()
+                if step.phase != "held" or left_s <= 0:
+                    return step
+                query = ChangeQuery(since=step.version, wait_s=min(left_s, LONG_POLL_S))
+                await self._ask(CHANGE, query, intent_id)
+            except BrainLoopError as error:  # a person can take longer than a server stays up
+                if error.kind is not Kind.UNAVAILABLE or time.monotonic() >= give_up_at:
+                    raise
+                await self._pace.sleep(1)
 
     async def all_answered(self, holds: list[Object], seconds: float) -> bool:
         """`holds` are the `details` of held calls."""

@@ -8,7 +8,16 @@ from copy import copy
 from functools import cache
 from typing import Any, TypeVar, cast
 
-from agents import Agent, AgentHooks, FunctionTool, RunContextWrapper, RunState, Tool, UserError
+from agents import (
+    Agent,
+    AgentHooks,
+    FunctionTool,
+    RunContextWrapper,
+    RunState,
+    Tool,
+    ToolApprovalItem,
+    UserError,
+)
 from agents.tool import (
     maybe_invoke_function_tool_failure_error_function,
     set_function_tool_failure_error_function,
@@ -54,7 +63,10 @@ class OpenAIAgentsGate(Layer):
         for item in state.get_interruptions():
             call = _call(item.call_id or "", item.qualified_name or "", item.arguments or "")
             hold = {"intent_id": intent_id, "step": call.decision().id}
-            if await self._gate.is_step(**hold) and await self._gate.all_answered([hold], seconds):
+            if await self._gate.is_step(**hold):
+                if await self._gate.all_answered([hold], seconds):
+                    state.approve(item)
+            elif _paused_unasked(item):
                 state.approve(item)
         return state
 
@@ -90,7 +102,8 @@ class OpenAIAgentsGate(Layer):
         if _target_of(tool):  # like a handoff, it is no action: its agent's tools are
             gated.on_invoke_tool = delegate
         else:
-            gated.on_invoke_tool, gated.needs_approval = invoke, needs_approval
+            gated.on_invoke_tool = invoke
+            gated.needs_approval = tool.needs_approval if self._shadow else needs_approval
         return gated
 
 
@@ -163,6 +176,12 @@ def _target_of(part: Any) -> Agent[Any] | None:
     reference = getattr(part, "_agent_ref", None)
     target = reference() if reference else getattr(part, "_agent_instance", part)
     return target if isinstance(target, Agent) else None
+
+
+def _paused_unasked(item: ToolApprovalItem) -> bool:
+    """The SDK pauses for empty or garbled arguments without asking the gate, or the tool."""
+    tools = [it for it in item.agent.tools if isinstance(it, FunctionTool)]
+    return any(it.qualified_name == item.qualified_name and not it.needs_approval for it in tools)
 
 
 def _call(call_id: str, tool: str, arguments: str) -> Call:

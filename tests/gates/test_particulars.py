@@ -189,3 +189,26 @@ def test_a_streamed_pydantic_ai_run_is_ended_too(client, shop):
 
     asyncio.run(main())
     assert (client.intent("i1").steps, client.intent("i1").cause) == (2, "give_up")
+
+
+def test_empty_or_garbled_arguments_do_not_leave_an_openai_run_paused(client):
+    def look_up_order():
+        """Finds the only order."""
+        return {"total": 1}
+
+    script = [[("look_up_order", "")], [("look_up_order", '{"order": ')]]
+    agent = OpenAIAgents(client, [look_up_order], script)
+    assert (agent.start(), agent.resume(), agent.resume()) == (True, True, False)
+    assert (agent.told[0], agent.told[1][:8]) == ("{'total': 1}", "Not run:")
+
+
+def test_a_wait_for_a_person_outlasts_an_outage(client, shop, monkeypatch):
+    async def down_once(*_):
+        monkeypatch.undo()
+        raise BrainLoopError("ERR_UNAVAILABLE", "It is restarting.")
+
+    agent = LangChain(client, shop.tools, [LOOK, [refund(200)]])
+    agent.start()
+    client.approve("i1", client.intent("i1").waiting[0].step)
+    monkeypatch.setattr(client.core.connection.transport, "send", down_once)
+    assert (agent.resume(), shop.paid) == (False, [("W1", 200)])

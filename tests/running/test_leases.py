@@ -31,7 +31,6 @@ def test_a_lease_costs_no_trip_and_no_event(client, monkeypatch, total, commands
 
 @pytest.mark.parametrize("stage", ["look_up", "pay"])
 def test_a_second_runner_leaves_a_slow_one_alone(client, folder, stage):
-    """However many leases long its action is, it neither thinks nor acts."""
     entered, leave = threading.Event(), threading.Event()
     slow, second = Desk(**{stage: lambda *_: (entered.set(), leave.wait())}), Desk()
     first = threading.Thread(target=slow.run, args=(client,), kwargs={"lease_s": 4})
