@@ -26,23 +26,24 @@ _FORMATS = (".html", ".pdf", ".csv", ".json")
 )
 @click.option(
     "--checkpoint",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Compute an earlier report again, from its checkpoint or its .json file.",
+    metavar="FILE",
+    help="Compute an earlier report again, from its checkpoint or its .html, .csv or .json file.",
 )
 def report(
-    terminal: Terminal, sla: str, month: str | None, outputs: list[Path], checkpoint: Path | None
+    terminal: Terminal, sla: str, month: str | None, outputs: list[Path], checkpoint: str | None
 ) -> int:
     """Report a month against an SLA: a file, or the name of a stored one.
 
     Exits with 1 if an objective is missed.
     """
     from brainloop.cli import render_slas
+    from brainloop.sdk.report_files import read_report
 
     for output in outputs:
         if output.suffix.lower() not in _FORMATS:
             raise BrainLoopError("ERR_INVALID", f"{output} must end in {', '.join(_FORMATS)}.")
-    earlier = _earlier(checkpoint) if checkpoint else {}
-    made = terminal.client.sla_report(**earlier | _which(sla) | ({"month": month} if month else {}))
+    note, its_month = read_report(checkpoint) if checkpoint else (None, None)
+    made = terminal.client.sla_report(**_which(sla), month=month or its_month, checkpoint=note)
     for output in outputs:
         _write(made, output)
     terminal.show(made, lambda it: render_slas.report(it, outputs))
@@ -140,20 +141,6 @@ def remove_webhook(terminal: Terminal, name: str) -> None:
 def _which(sla: str) -> dict[str, Any]:
     is_file = sla.lower().endswith((".yaml", ".yml", ".json")) or os.path.exists(sla)  # noqa: PTH110
     return {"file" if is_file else "name": sla}
-
-
-def _earlier(file: Path) -> dict[str, Any]:
-    """From a checkpoint's note, the JSON of `checkpoint`, or that of a report."""
-    import json
-
-    text = file.read_text("utf-8-sig", errors="replace")
-    if not text.lstrip().startswith("{"):
-        return {"checkpoint": text.strip() + "\n"}
-    try:
-        saved = json.loads(text)
-        return {"checkpoint": saved.get("checkpoint", saved)["text"], "month": saved.get("month")}
-    except (ValueError, KeyError, TypeError):
-        raise BrainLoopError("ERR_INVALID", f"{file} holds no checkpoint.") from None
 
 
 def _write(made: Any, output: Path) -> None:

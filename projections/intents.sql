@@ -30,30 +30,33 @@ gathered AS (
         argMaxIf(source, version, judging) AS verdict_source,
         argMaxIf(facts.verdict, version, judging AND source = 'person') AS review,
         arraySort(groupUniqArrayIf(facts.policy, facts.policy != '')) AS policies,
-        groupArrayArrayIf(facts.actions, facts.ruling = 'approved') AS approved,
         sumIf(facts.duration_ns, settlement) / 1e9 AS reported_s,
-        groupArrayIf((
+        -- Events are read in any order, so each list is sorted by version.
+        arrayFlatten(arraySort(groupArrayIf((version, facts.actions), facts.ruling = 'approved')).2) AS approved,
+        arraySort(e -> e.1, groupArrayIf((version, (
             facts.action_type, if(facts.status = '', 'OVERDUE', facts.status), facts.code,
             facts.attempt = 1, facts.first_failure, facts.first_failure AND facts.replaces = '', facts.checked,
             facts.duration_ns / 1e9, facts.resource_usage.cpu_ms, facts.resource_usage.peak_memory_mb, facts.resource_usage.network_bytes,
             if(facts.input_hash = '' OR facts.output_hash = '', 0, cityHash64(facts.input_hash)), cityHash64(facts.output_hash),
             facts.version, facts.canary, facts.matches_stable,
             facts.action_id, facts.outcome IN ('succeeded', 'false_success')
-        ), settlement AND facts.outcome NOT IN ('abandoned', 'reconciled')) AS reports,
+        )), settlement AND facts.outcome NOT IN ('abandoned', 'reconciled'))).2 AS reports,
         arraySort(groupArrayIf((version, at_ns, facts.action_id, facts.replaces, facts.next), settlement)) AS settled,
         arrayReverseSort(groupArrayIf((version, facts.action_id, facts.verdict), type = 'verdict.given' AND NOT judging)) AS action_verdicts,
-        groupArrayIf((facts.recovers, facts.recovered_by, facts.recovery_ns / 1e9), facts.recovers != '') AS recoveries,
-        groupArrayIf(
-            (
+        arraySort(groupArrayIf((version, (facts.recovers, facts.recovered_by, facts.recovery_ns / 1e9)), facts.recovers != '')).2 AS recoveries,
+        arraySort(e -> e.1, groupArrayIf(
+            (version, (
                 facts.actions, facts.ruling, facts.kind, facts.code, facts.rule,
                 -- A step that is judged again after an approval has had its findings counted.
                 arrayMap(s -> if(s.2 = '', s.1, s.2), if(facts.waited_ns IS NULL, facts.shadow, [])),
                 if(facts.code = 'ERR_APPROVAL_EXPIRED', NULL, facts.waited_ns / 1e9)
-            ),
+            )),
             type = 'step.ruled' AND (facts.ruling != 'approved' OR facts.waited_ns IS NOT NULL OR notEmpty(facts.shadow))
-        ) AS rulings,
-        groupArrayIf((facts.model, facts.input_tokens, facts.output_tokens, facts.cost_usd), type IN ('step.proposed', 'tactic.answered')) AS proposals,
-        groupArrayIf(tuple(facts.waited_ns / 1e9), type = 'tactic.settled' AND facts.code != 'ERR_OPTION_UNLISTED').1 AS tactics_s,
+        )).2 AS rulings,
+        arraySort(e -> e.1, groupArrayIf(
+            (version, (facts.model, facts.input_tokens, facts.output_tokens, facts.cost_usd)), type IN ('step.proposed', 'tactic.answered')
+        )).2 AS proposals,
+        arraySort(groupArrayIf((version, facts.waited_ns / 1e9), type = 'tactic.settled' AND facts.code != 'ERR_OPTION_UNLISTED')).2 AS tactics_s,
         -- Both newest first.
         arrayFlatten(arrayReverseSort(e -> e.1, groupArrayIf((version, facts.spans), notEmpty(facts.spans))).2) AS heard,
         arrayFlatten(arrayReverseSort(groupArrayIf((version, CAST(facts.repeats AS Array(Tuple(String, Bool)))), notEmpty(facts.repeats))).2) AS revised

@@ -41,7 +41,8 @@ CREATE TABLE events (
         type IN ('intent.opened', 'trace.revised'),
         leftUTF8(simpleJSONExtractString(content, 'goal'), 500), ''
     ),
-    INDEX by_batch batch TYPE minmax GRANULARITY 1
+    INDEX by_batch batch TYPE minmax GRANULARITY 1,
+    INDEX by_position position TYPE minmax GRANULARITY 1
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (project, opened_ns, stream, version)

@@ -95,7 +95,8 @@ class Selection:
         joined = f"LEFT ARRAY JOIN {self._groups} AS grp" if self._by else ""
         return f"""(
             SELECT *, {"grp" if self._by else "'' AS grp"}, {arrays}
-            FROM {self.past or "intents FINAL"} {joined} WHERE {" AND ".join(f"({it})" for it in conditions)}
+            FROM {self.past or "intents FINAL"} {joined}
+            WHERE {" AND ".join(f"({it})" for it in conditions)}
         )"""
 
     def firings(self, position: int | None = None) -> str:

@@ -27,7 +27,6 @@ from brainloop.domain.views import Caller
 from brainloop.projections.sla.file import parse_sla
 from brainloop.projections.sla.report import report, time_at
 from brainloop.replay.explain import explain
-from brainloop.server.backend import Backend
 from brainloop.server.evidence import Evidence
 from brainloop.server.figures import goal_of, scope_of
 from brainloop.store.draft import Draft
@@ -35,7 +34,7 @@ from brainloop.store.draft import Draft
 SLAS_A_PROJECT = 100
 
 
-class Reports(Backend):
+class Reports(Evidence):
     def slas(self, caller: Caller, _: Nothing) -> list[StoredSla]:
         """The stored SLAs, which alerts watch."""
         return list(self.committer.read(partial(stored_slas, project=caller.project)).values())
@@ -67,10 +66,10 @@ class Reports(Backend):
         if request.checkpoint is None:
             month = month or months_on(sla.day_of(self.clock()), -1)
             self.committer.write(partial(self._note_the_time, caller, sla, month))
-            signed = cast(Evidence, self).checkpoint(caller, CheckpointQuery())
+            signed = self.checkpoint(caller, CheckpointQuery())
         else:
-            signed = cast(Evidence, self).checkpoint_kept(request.checkpoint)
-        now_ns = time_at(self.clickhouse, caller.project, signed.size)
+            signed = self.checkpoint_kept(request.checkpoint)
+        now_ns = self._time_of(caller, signed.size)
         month = month or months_on(sla.day_of(now_ns), -1)
         return self._month_of_sla(caller, sla, month, now_ns, Basis(signed.text, signed.size))
 
@@ -91,11 +90,19 @@ class Reports(Backend):
         found = explain(history, lambda version: versions[version].policy)
         return found.cause if found.step else None
 
+    def _time_of(self, caller: Caller, size: int) -> int:
+        """A checkpoint holds no time. Its report is as of the latest that it covers, counted from
+        the last request for a report, so that a clock that was once wrong does no lasting harm."""
+        requests = self.committer.store.placed(f"{caller.project}/{REPORTS}")
+        first = max((position for position, _ in requests if position <= size), default=0)
+        return time_at(self.clickhouse, caller.project, first, size)
+
     def _note_the_time(self, caller: Caller, sla: Sla, month: date, draft: Draft) -> None:
         """Until the month and its longest limit are past, the time itself changes figures."""
         longest_s = max(it.within_s or 0 for it in sla.objectives)
         stream = draft.stream(caller.project, REPORTS)
-        if stream.at_ns <= sla.moment_ns(months_on(month, 1)) + longest_s * SECOND:
+        settled_ns = sla.moment_ns(months_on(month, 1)) + round(longest_s * SECOND)
+        if not settled_ns < stream.at_ns <= self.clock():
             event = ReportRequested(name=sla.name, month=f"{month:%Y-%m}")
             draft.append(stream, event, Stamp(self.clock(), caller.name))
 

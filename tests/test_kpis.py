@@ -251,3 +251,78 @@ def test_queries_outlive_the_process_that_ran_clickhouse(folder):
             first.open_intent("Go", agent="a")
             assert first.kpis()["intents"] == second.kpis()["intents"] == 1
         assert second.kpis()["intents"] == 1
+
+
+def test_only_gives_the_same_figures_and_no_others(shop):
+    for by, only in ((None, ["wrong_rate", "cost_usd"]), ("action", ["attempts", "action_p99_s"])):
+        some, every = (shop.kpi_frame(by=by, only=it)[only].dropna() for it in (only, None))
+        assert some.to_dict() == every.to_dict()
+    assert shop.kpis(only=["open"]).keys() == {"open", "as_of", "lag_events"}
+    with pytest.raises(BrainLoopError, match="Did you mean 'intents'"):
+        shop.kpis(only=["intent"])
+
+
+def test_a_group_by_action_equals_a_filter_by_it(shop):
+    [group] = (it for it in shop.kpis(by="action") if it["group"] == "look")
+    assert figures(group) == figures(shop.kpis(action="look")) | {"group": "look", "action": "look"}
+
+
+def test_success_is_reported_and_verified_and_failure_has_causes(shop):
+    kpis = shop.kpis()
+    holds(kpis, reported_success_rate=7 / 9, verified_success_rate=5 / 8, completed_right=5)
+    holds(kpis, failure_causes={"deadline": 1, "take_over": 1}, holds_by_rule={"big": 1})
+    holds(kpis, action_failure_rate=3 / 12, action_false_successes=2)
+
+
+@pytest.mark.parametrize(
+    ("query", "ids"),
+    [
+        ({"having": "drifting_inputs"}, ["t1", "flaky"]),
+        ({"having": "action_false_success_rate", "order": "oldest"}, ["slow", "flaky"]),
+        ({"code": "E"}, ["flaky"]),
+        ({"code": "deadline"}, ["late"]),
+        ({"rule": "odd"}, ["slow"]),
+        ({"agent": "c", "order": "slowest", "since": START}, ["t5", "t4", "t3", "t2", "t1", "t0"]),
+        ({"search": "FLAK", "since": START}, ["flaky"]),
+    ],
+)
+def test_a_figure_leads_to_its_intents(shop, query, ids):
+    assert [it.id for it in shop.intents(**query)] == ids
+    assert shop.count_intents(**query) == len(ids)
+
+
+def test_every_listable_kpi_can_be_listed(shop):
+    kpis = shop.kpis()
+    for it in (it for it in shop.kpi_definitions() if it.listable):
+        assert bool(shop.count_intents(having=it.name)) == bool(kpis[it.name]), it.name
+
+
+def test_a_random_order_depends_on_its_seed_alone(shop):
+    first, again, other = (
+        [it.id for it in shop.intents(order="random", seed=n)] for n in (1, 1, 2)
+    )
+    assert first == again != other
+    assert sorted(first) == sorted(other)
+
+
+def test_agents_and_their_period(shop):
+    assert shop.agents() == ["a", "b", "c", "d"]
+    assert to_ns(shop.period().first) == to_ns(START) - 10**9
+    assert shop.period(agent="nobody").last is None
+
+
+def test_a_canary_stands_beside_the_stable_version(shop):
+    with brainloop.open(shop.home, project="canary") as client:
+        client.apply_policy(shop.home.parent / "shop.yaml")
+        client.open_intent("Look", id="i", agent="a")
+        for n, version, status, output in (
+            *((1, "1", "SUCCESS", "a"), (2, "1", "SUCCESS", "b")),
+            *((1, "2", "SUCCESS", "a"), (2, "2", "SUCCESS", "c"), (3, "2", "FAILED", None)),
+        ):
+            [contract] = client.propose("i", act("cached", {"n": n})).contracts
+            facts = {"version": version, "canary": version == "2", "output": output}
+            client.report("i", contract.action_id, status, **facts)
+        stable, canary = client.action_versions()
+    assert (stable.version, stable.canary, stable.attempts, stable.failures) == ("1", False, 2, 0)
+    assert (canary.canary, canary.statuses) == (True, {"SUCCESS": 2, "FAILED": 1})
+    assert (canary.shared_inputs, canary.same_outputs, canary.p50_s) == (2, 1, None)

@@ -46,10 +46,10 @@ class Counter:
         sla: Sla,
         segments: list[Segment],
         position: int | None = None,
+        table: str | None = None,  # `intents` at that position
     ) -> None:
         self._clickhouse, self._scope, self._sla = clickhouse, scope, sla
-        self._segments, self._position = segments, position
-        self._table = None if position is None else past.intents_at(clickhouse, position)
+        self._segments, self._position, self._table = segments, position, table
         self._segment = f"roundDown(started_ns, {_array(it.start_ns for it in segments)})"
 
     def coverage(self) -> dict[int, Object]:
@@ -74,7 +74,7 @@ class Counter:
         if objective.kpi == "downtime":
             return self.downtime().counts
         if objective.k:
-            return self._repeats(objective.k)
+            return self.repeats(objective.k, [it for it in self._segments if not it.excluded])
         selection, (good, total) = self._selection(objective), self._sql(objective)
         rows = selection.firings(self._position) if _of_reflexes(objective) else selection.sql()
         sql = f"""SELECT {self._segment} AS segment, sum({good}) AS good, sum({total}) AS total
@@ -107,10 +107,9 @@ class Counter:
         sql = f"SELECT {columns} FROM {selection.sql()} WHERE ({good}) < ({total}) AND {rest}"
         return self._rows(sql, selection)
 
-    def _repeats(self, k: int) -> BySegment:
+    def repeats(self, k: int, counted: list[Segment]) -> BySegment:
         """A task counts once a month, where its last verified run lies."""
         selection = self._selection()
-        counted = [it for it in self._segments if not it.excluded]
         month = "toStartOfMonth(toDateTime(intDiv(started_ns, 1000000000), {tz:String}))"
         sql = f"""
             SELECT segment, runs, right_runs, count() AS tasks FROM (

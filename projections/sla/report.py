@@ -2,6 +2,7 @@
 
 from datetime import date
 from fractions import Fraction
+from functools import partial
 from itertools import chain, groupby, zip_longest
 
 import msgspec
@@ -31,6 +32,7 @@ from brainloop.domain.sla_views import (
     Standing,
 )
 from brainloop.domain.values import Object, digest, from_ns
+from brainloop.projections import past
 from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.downtime import Scope
 from brainloop.projections.sla import words
@@ -41,24 +43,37 @@ _LISTED = 10  # incidents, and outages
 _GAPS = {"stopped": "The server was stopped.", "silent": "The server's heartbeat stopped."}
 
 
-def time_at(clickhouse: ClickHouse, project: str, position: int) -> int:
-    """A checkpoint holds no time, so its report is as of the latest event that it covers."""
+def time_at(clickhouse: ClickHouse, project: str, first: int, last: int) -> int:
+    """The latest time among the project's events at these positions."""
     sql = f"""SELECT max(at_ns) AS ns FROM events
-              WHERE project = {{project:String}} AND position <= {position}"""
+              WHERE project = {{project:String}} AND position BETWEEN {first} AND {last}"""
     return int(clickhouse.query([sql], {"project": project}, fresh=True).tables[0][0]["ns"])
 
 
 def report(
     clickhouse: ClickHouse, scope: Scope, sla: Sla, month: date, basis: Basis | None
 ) -> SlaReport:
-    """It depends on nothing but its arguments and the events that `basis` covers."""
+    """With a `basis`, it depends on nothing but its arguments and the events which that covers."""
+    job = partial(_report, clickhouse, scope, sla, month, basis)
+    return past.computed_at(clickhouse, scope.project, basis.size, job) if basis else job(None)
+
+
+def _report(
+    clickhouse: ClickHouse,
+    scope: Scope,
+    sla: Sla,
+    month: date,
+    basis: Basis | None,
+    table: str | None,
+) -> SlaReport:
     both = segments(sla, months_on(month, -1), months_on(month, 1))
-    counter = Counter(clickhouse, scope, sla, both, basis.size if basis else None)
+    counter = Counter(clickhouse, scope, sla, both, basis.size if basis else None, table)
     period, down = _Month(month, both, counter.coverage()), counter.downtime()
-    results = [
-        period.result(it, down.counts if it.kpi == "downtime" else counter.counts(it))
-        for it in sla.objectives
-    ]
+    results = []
+    for objective in sla.objectives:
+        counts = down.counts if objective.kpi == "downtime" else counter.counts(objective)
+        unfiltered = counter.repeats(objective.k, both) if objective.k else counts
+        results.append(period.result(objective, counts, unfiltered))
     outcomes, outages = [it.outcome for it in results], _interruptions(down, period, scope.now_ns)
     start_ns, end_ns = period.all[0].start_ns, period.all[-1].end_ns
     return SlaReport(
@@ -105,7 +120,9 @@ class _Month:
     def count(self, name: str, within: list[Segment]) -> int:
         return sum(self._coverage.get(it.start_ns, {}).get(name, 0) for it in within)
 
-    def result(self, objective: Objective, counts: BySegment) -> ObjectiveResult:
+    def result(
+        self, objective: Objective, counts: BySegment, unfiltered: BySegment
+    ) -> ObjectiveResult:
         now, standing = counts.over(self.counted), self._standing(objective, counts, self.counted)
         previous = self._standing(objective, counts, self._before)
         before = Counts() if previous.value is None else counts.over(self._before)
@@ -123,7 +140,7 @@ class _Month:
             definition=MEASURES[objective.kpi].definition,
             budget_used=float(now.bad / allowed) if allowed and known.total else None,
             previous=previous,
-            without_exclusions=self._standing(objective, counts, self.all),
+            without_exclusions=self._standing(objective, unfiltered, self.all),
             days=[
                 _day(objective, day, counts.over(it for it in its if not it.excluded))
                 for day, its in groupby(self.all, key=lambda it: it.day)

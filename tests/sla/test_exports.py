@@ -2,13 +2,16 @@
 
 import csv
 import io
+import unicodedata
 from html.parser import HTMLParser
 
 import pypdfium2
 import pytest
 
+from brainloop import BrainLoopError
 from brainloop.dashboards.report import render
 from brainloop.dashboards.report.spreadsheet import to_csv
+from brainloop.sdk.report_files import read_report
 from tests.sla.seeded import NASTY
 from tests.support import run_cli
 
@@ -28,7 +31,8 @@ class Page(HTMLParser):
 
 
 def squeezed(text):
-    return "".join(text.split())
+    """Text taken from a PDF can have a radical for the character that shares its glyph."""
+    return "".join(unicodedata.normalize("NFKC", text).split())
 
 
 def test_markup_stays_text_in_html_which_needs_no_other_file(seeded):
@@ -45,7 +49,17 @@ def test_the_pdf_has_every_outcome_on_page_one_and_keeps_markup_as_text(seeded):
     pages = [squeezed(page.get_textpage().get_text_range()) for page in document]
     for text in (NASTY, report.customer, report.summary, *(it.shown for it in report.objectives)):
         assert squeezed(text) in pages[0]
-    assert squeezed(report.checkpoint.text) in pages[-1].replace("\ufffe", "-")
+
+
+def test_the_checkpoint_is_found_in_each_file_and_in_text_copied_from_the_pdf(seeded, tmp_path):
+    report = seeded.report
+    last_page = list(pypdfium2.PdfDocument(render(report, "pdf")))[-1]
+    copied = last_page.get_textpage().get_text_range().encode()
+    for data in (render(report, "html"), render(report, "csv"), copied):
+        (tmp_path / "kept").write_bytes(data)
+        assert read_report(tmp_path / "kept") == (report.checkpoint.text, "2026-11")
+    with pytest.raises(BrainLoopError, match="holds no checkpoint"):
+        read_report(seeded.sla)
 
 
 def test_formulas_stay_text_in_csv_and_numbers_stay_numbers(seeded):

@@ -22,7 +22,7 @@ MAINTENANCE = [
 def calendar(times):
     wall = pandas.DatetimeIndex(times).tz_convert(ZONE).tz_localize(None)
     shift = wall - pandas.Timedelta(hours=20)
-    service = shift.weekday.isin([0, 1, 2, 5]) & (shift.hour < 10)
+    service = shift.day_of_week.isin([0, 1, 2, 5]) & (shift.hour < 10)
     kept = numpy.any([(wall >= start) & (wall < end) for start, end in MAINTENANCE], axis=0)
     columns = {"month": wall.month, "day": wall.day, "service": service, "counts": service & ~kept}
     return pandas.DataFrame(columns)
