@@ -55,8 +55,7 @@ def sign_checkpoint(size: int, root: bytes, secret: bytes) -> Checkpoint:
 
 def parse_checkpoint(note: str) -> Checkpoint:
     """It does not check the signature: `is_signed` does."""
-    lines = "".join(f"{line.strip()}\n" for line in note.strip().splitlines())
-    if not (match := _CHECKPOINT.fullmatch(lines)):
+    if not (match := _CHECKPOINT.fullmatch(note.strip() + "\n")):
         message = "That is not a checkpoint. Give one as `brainloop checkpoint` printed it."
         raise BrainLoopError("ERR_INVALID", message)
     origin, public = match[1], bytes.fromhex(match[2])

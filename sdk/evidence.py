@@ -1,10 +1,7 @@
 """Proofs, bundles, erasure and archives."""
 
-import json
 import os
-from contextlib import suppress
 from datetime import datetime
-from pathlib import Path
 from typing import Any, cast
 
 import msgspec
@@ -15,6 +12,7 @@ from brainloop.domain.proofs import Checkpoint, CheckpointQuery, Verification
 from brainloop.domain.requests import Nothing
 from brainloop.sdk.area import Area, AsyncArea, blocking
 from brainloop.sdk.operations import ADMINS, PEOPLE, Operation
+from brainloop.sdk.report_files import read_report
 
 Kept = Checkpoint | str | os.PathLike[str]  # a checkpoint, its text, or its file
 
@@ -106,22 +104,13 @@ class Evidence(Area):
 
 
 def read_checkpoint(kept: Kept) -> Checkpoint:
-    """A file holds what `brainloop checkpoint` printed, with or without `--json`."""
+    """A file holds what `brainloop checkpoint` printed, or is an SLA report."""
     from brainloop.domain import notes  # agents never need the cryptography that it loads
 
     if isinstance(kept, Checkpoint):
         kept = kept.text
-    if isinstance(kept, str) and "\n" in kept:
-        return notes.parse_checkpoint(kept)
-    try:
-        text = Path(kept).read_text("utf-8-sig")
-    except OSError as error:
-        raise BrainLoopError("ERR_INVALID", f"Cannot read {kept}: {error.strerror}.") from None
-    except UnicodeDecodeError:
-        raise BrainLoopError("ERR_INVALID", f"{kept} is not UTF-8 text: save it as that.") from None
-    with suppress(ValueError, LookupError, TypeError, RecursionError):
-        text = str(json.loads(text)["text"])
-    return notes.parse_checkpoint(text)
+    is_text = isinstance(kept, str) and "\n" in kept
+    return notes.parse_checkpoint(str(kept) if is_text else read_report(kept)[0])
 
 
 def _since(kept: Checkpoint | None) -> CheckpointQuery:

@@ -191,7 +191,7 @@ def test_an_auditor_keeps_a_checkpoint_and_checks_the_log_against_it(client, cli
 
     Database(tmp_path / "data").edit("default/intent/i1", 6, b"80.0", b"99.0")
     assert "default/intent/i1, version 6" in cli("verify", code=1).stdout
-    with pytest.raises(BrainLoopError, match="not a checkpoint"):
+    with pytest.raises(BrainLoopError, match="no checkpoint"):
         client.verify(checkpoint=SUPPORT_POLICY)
 
 
