@@ -56,10 +56,11 @@ class Trend:
         points, rows = [], []
         for start, end, group in self._groups:
             left, right = self._wall(start), self._wall(end)
+            within = max(start, self._visit.since or start), min(end, self._visit.until or end)
             rows.append(
                 {"left": left, "right": right, "When": group["group"].replace("T", " ")}
                 | {label: figure(group[name], unit) for name, label in labels.items()}
-                | {"link": address.link("intents", **between(start, end))}
+                | {"link": address.link("intents", **between(*within))}
             )
             points += [
                 {"at": (left + right) / 2, "value": group[name], "colour": colour, "n": n}

@@ -96,7 +96,7 @@ def _project_filter(projects: list[str], project: str) -> None:
         st.selectbox("Project", projects, width=150, **address.bound("project", project, switch))
 
 
-def _navigation(screen: Screen, waiting: int = 0) -> None:
+def _navigation(screen: Screen, waiting: int | None = None) -> None:
     links = (
         tag(
             "a",
@@ -113,7 +113,7 @@ def _navigation(screen: Screen, waiting: int = 0) -> None:
 
 def _sidebar(screen: Screen, here: Visit) -> None:
     with st.sidebar:
-        _navigation(screen, status.waiting(here))
+        _navigation(screen, here.count(waiting=True))
         status.in_brief(here)
         caller = here.caller
         who = tag("div", f"{caller.role} in {caller.project}", cls="quiet")

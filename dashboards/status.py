@@ -11,12 +11,6 @@ from brainloop.dashboards.visit import Visit
 from brainloop.domain.errors import BrainLoopError
 
 
-def waiting(visit: Visit) -> int:
-    with suppress(BrainLoopError):  # the page itself says what is wrong
-        return visit.client.count_intents(**visit.at_any_time, waiting=True)
-    return 0
-
-
 def in_brief(visit: Visit) -> None:
     broken = [it.name for it in visit.pipeline if not it.ok]
     lines = [(f"Trouble in the {broken[0]}", "bad") if broken else ("Pipeline is running", "good")]

@@ -1,8 +1,10 @@
 """Who is looking, and the filters that all pages share: project, agent, period and time zone."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
 from functools import cache
+from typing import TypeVar
 from zoneinfo import ZoneInfo, available_timezones
 
 import streamlit as st
@@ -15,6 +17,7 @@ from brainloop.domain.values import Object, zone_named
 from brainloop.domain.views import Caller
 from brainloop.sdk.client import Client
 
+T = TypeVar("T")
 _PERIODS = {
     "1h": ("Last hour", timedelta(hours=1)),
     "24h": ("Last 24 hours", timedelta(days=1)),
@@ -63,12 +66,20 @@ class Visit(Struct, kw_only=True):
         return self.filters | {"since": max(self.since - length, _EPOCH), "until": self.since}
 
     def agents(self) -> list[str]:
-        with suppress(BrainLoopError):  # the stop button must work while the figures do not
-            return self.client.agents(fresh=self.fresh)
-        return []
+        return self._if_at_hand(lambda: self.client.agents(fresh=self.fresh)) or []
+
+    def count(self, **filters: object) -> int | None:
+        return self._if_at_hand(lambda: self.client.count_intents(**self.at_any_time, **filters))
 
     def when(self, moment: datetime, form: str = "%Y-%m-%d %H:%M:%S") -> str:
         return moment.astimezone(self.zone).strftime(form)
+
+    def _if_at_hand(self, read: Callable[[], T]) -> T | None:
+        """For the frame. The stop button must come up at once while ClickHouse is away."""
+        if all(it.position is not None for it in self.pipeline if it.name == "projector"):
+            with suppress(BrainLoopError):
+                return read()
+        return None
 
 
 def begin(client: Client, caller: Caller) -> Visit:
@@ -151,10 +162,7 @@ def _named_period(visit: Visit) -> str:
     """Unless the address says, the last 30 days, or all time if those are empty."""
     period = address.get("period")
     if period is None:
-        period, since = "all", datetime.now(UTC) - timedelta(days=30)
-        with suppress(BrainLoopError):
-            if visit.client.count_intents(**visit.at_any_time, since=since):
-                period = "30d"
+        period = "30d" if visit.count(since=datetime.now(UTC) - timedelta(days=30)) else "all"
         address.imply(period=period)
     elif period not in _PERIODS:
         raise BrainLoopError("ERR_INVALID", f"The link's period {period!r} is not one like 7d.")

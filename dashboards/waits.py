@@ -8,6 +8,7 @@ import streamlit as st
 
 from brainloop.dashboards import look
 from brainloop.dashboards.deeds import deed
+from brainloop.dashboards.figures import to_incident
 from brainloop.dashboards.look import tag
 from brainloop.dashboards.visit import Visit
 from brainloop.domain.errors import BrainLoopError
@@ -95,7 +96,8 @@ class _Answering:
                 message = f"{done}, but the policy then rejected it: {answer.message}"
                 raise BrainLoopError(answer.code or "ERR_INVALID", message)
             held = f" It is held again: {answer.message}" if answer.ruling == "held" else ""
-            return f"{done}. {answer.id} is now {state_name(str(answer.state))}.{held}"
+            now = f" is now {state_name(str(answer.state))}.{held}"
+            return look.joined((f"{done}. ", to_incident(answer.id), now))
 
         st.form_submit_button(label, **style, **deed(do, self._allowed))
 
