@@ -112,20 +112,13 @@ class BrainLoop(Side):
 
 
 class Mlflow(Side):
+    workers = 1
+
     def command(self) -> list[Any]:
         self.headers = {"x-mlflow-experiment-id": "0"}
         store = ("--backend-store-uri", f"sqlite:///{self.folder}/mlflow.db")
-        return [
-            MLFLOW,
-            "server",
-            "--host",
-            "127.0.0.1",
-            "--port",
-            self.port,
-            "--workers",
-            1,
-            *store,
-        ]
+        address = ("--host", "127.0.0.1", "--port", self.port)
+        return [MLFLOW, "server", *address, "--workers", self.workers, *store]
 
     def queryable(self) -> int:
         points = self._metric("span_count", {"aggregation_type": "COUNT"}, "span_name")
@@ -142,6 +135,10 @@ class Mlflow(Side):
         return list(
             self.ask("POST", "/api/3.0/mlflow/traces/metrics", json=query).get("data_points", [])
         )
+
+
+class MlflowOnTwo(Mlflow):
+    workers = 2
 
 
 @contextmanager
@@ -188,6 +185,12 @@ def measure(kind: type[Side], spans: int) -> Figures:
     return figures
 
 
+def measure_peer() -> Figures:
+    """With one worker, and at the rate of two if that is higher."""
+    one, two = (measure(kind, PEER_FLOOD) for kind in (Mlflow, MlflowOnTwo))
+    return one | {"rate": max(one["rate"], two["rate"])}
+
+
 def measure_shapes() -> Figures:
     figures: Figures = {}
     with running(BrainLoop, figures) as (side, _), ThreadPoolExecutor(1) as pool:
@@ -220,10 +223,7 @@ def spread(rounds: list[Figures], name: str) -> str:
 
 
 def main() -> None:
-    rounds = [
-        (measure(BrainLoop, FLOOD), measure(Mlflow, PEER_FLOOD), measure_shapes())
-        for _ in range(ROUNDS)
-    ]
+    rounds = [(measure(BrainLoop, FLOOD), measure_peer(), measure_shapes()) for _ in range(ROUNDS)]
     ours, theirs, shapes = map(list, zip(*rounds, strict=True))
     stored = f"{ours[0]['spans']:,} spans, and MLflow's over {theirs[0]['spans']:,}"
     print("| | BrainLoop | MLflow | Ratio |\n|---|---|---|---|")

@@ -119,8 +119,8 @@ def verdicts(terminal: Terminal, file: Path, match: str | None, **options: Any) 
 @click.option("-o", "--output", type=click.Path(path_type=Path), help="A new file to write.")
 def draft_policy(terminal: Terminal, output: Path | None, tz: str, **query: Any) -> None:
     """Write a starting policy from the actions that were seen."""
-    period = {it: query[it] and moment(query[it], tz) for it in ("since", "until")}
-    draft = terminal.client.draft_policy(**query | period)
+    query |= {it: query[it] and moment(query[it], tz) for it in ("since", "until")}
+    draft = terminal.client.draft_policy(**query)
     if output:
         try:
             with output.open("x", encoding="utf-8") as file:  # an earlier draft may be edited

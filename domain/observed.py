@@ -10,8 +10,9 @@ from rpds import List
 from brainloop.domain import limits
 from brainloop.domain.commands import Intent
 from brainloop.domain.loop import Loop, Result, Results, fingerprint
+from brainloop.domain.payloads import parse_or_keep
 from brainloop.domain.spans import Claims, Span, Spans, TraceRevised
-from brainloop.domain.values import Event, to_ns
+from brainloop.domain.values import Event, digest, to_ns
 
 Changes = dict[str, Any]
 LABELS = ("agent", "conversation", "goal", "subject")
@@ -104,7 +105,28 @@ def story(events: Iterable[Event]) -> Story:
             intent, governed_by = _revised(intent, event), event.governed_by or governed_by
             repeats |= event.repeats
     in_order = sorted(spans.values(), key=lambda it: (it.place, it.start_ns or 0, it.id))
-    return Story(intent, in_order, frozenset(filter(repeats.get, repeats)), governed_by, versions)
+    return Story(
+        intent,
+        _with_named_params(in_order),
+        frozenset(filter(repeats.get, repeats)),
+        governed_by,
+        versions,
+    )
+
+
+def _with_named_params(spans: list[Span]) -> list[Span]:
+    """Some emitters give a call's only parameter without its name. The model's request has it."""
+    bare = [n for n, it in enumerate(spans) if it.kind == "tool" and type(it.params) is not dict]
+    asked = {}
+    for span in spans if bare else ():
+        for call in span.output if span.kind == "model" and type(span.output) is list else ():
+            match call:
+                case {"name": str(name), "params": dict(params)} if len(params) == 1:
+                    asked[name, digest(parse_or_keep(*params.values()))] = params
+    for n in bare:
+        if named := asked.get((spans[n].name or "", digest(spans[n].params))):
+            spans[n] = replace(spans[n], params=named)
+    return spans
 
 
 def tool_calls(told: Story) -> Iterator[tuple[Loop, Span]]:

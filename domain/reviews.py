@@ -109,7 +109,7 @@ def _evaluated(loop: Loop, verdict: Verdict, action_id: str | None) -> Verdict |
         return None
     heard = [it for it in loop.commands if it.startswith(f"{prefix}{_EVALUATION}:")]
     results = (it.removeprefix(prefix).split(":") for it in sorted([*heard, own_id]))
-    latest = {result[1]: result[-1] for result in results}
+    latest = {tuple(result[:2]): result[-1] for result in results}
     overall: Literal["right", "wrong"] = "wrong" if "wrong" in latest.values() else "right"
     reason = verdict.reason
     if overall != verdict.verdict:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -31,7 +32,7 @@ from brainloop.domain.project import Project, ProjectEvent
 from brainloop.domain.requests import ViewQuery
 from brainloop.domain.reviews import Review, verdict_for
 from brainloop.domain.streams import CONVERSATION, INTENT, PROJECT, TALLY, TallySet, TurnAdded
-from brainloop.domain.values import to_ns
+from brainloop.domain.values import Id, to_ns
 from brainloop.domain.views import Answer, Caller, IntentView
 from brainloop.ingest.kept import Kept, Tag
 from brainloop.store.draft import Draft
@@ -92,8 +93,11 @@ class Dispatcher:
         return Handled(Answer(id=intent_id, state=loop.state, version=loop.version), duplicate=True)
 
     def keep(self, whose: str | Tag, review: Review) -> Handled:
+        try:
+            intent_id = msgspec.convert(whose, Id) if isinstance(whose, str) else ""
+        except msgspec.ValidationError:
+            raise BrainLoopError("ERR_NOT_FOUND", f"No intent can be {whose[:80]!r}.") from None
         is_new = self._kept.keep(review, whose, self._stamp())
-        intent_id = whose if isinstance(whose, str) else ""
         message = "There is no such intent yet. The verdict is kept, and counts once it arrives."
         answer = Answer(id=intent_id, state=None, version=0, code=KEPT, message=message)
         return Handled(answer, duplicate=not is_new)

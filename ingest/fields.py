@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from typing import Literal
+from unicodedata import normalize
 
 import msgspec
 
@@ -125,7 +126,7 @@ def amount(value: Json, source: str) -> float | None:
 
 
 def verdict_from(value: Json, source: str) -> Literal["right", "wrong"] | None:
-    word = str(value).strip().lower().rstrip(".!\ufe0f")
+    word = normalize("NFKC", str(value)).strip().lower().rstrip(".!\ufe0f")
     if word in _RIGHT | _WRONG | _NONE:
         return "right" if word in _RIGHT else "wrong" if word in _WRONG else None
     try:

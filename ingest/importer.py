@@ -68,7 +68,7 @@ class Importer:
         self._actions: set[str] = set()  # of traces, whose spans a file can repeat
         given = {TAG + name: value for name, value in options.tags.items()}
         given |= {"agent": options.agent} if options.agent else {}
-        self._reader = Reader(options.fields.mapped, given, options.hand_off_tools)
+        self._reader = Reader(options.fields.mapped, given, options.hand_off_tools, "imported")
 
     def run(self, files: list[Path], progress: Callable[[int], object]) -> ImportReport:
         self._check_mapping(files)

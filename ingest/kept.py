@@ -6,6 +6,7 @@ from brainloop.domain import limits
 from brainloop.domain.envelope import Recorded
 from brainloop.domain.loop import Loop, Stamp
 from brainloop.domain.reviews import EARLY, KeepingBegan, KeptTaken, LinkKept, Review
+from brainloop.domain.values import digest
 from brainloop.store.draft import Draft
 from brainloop.store.streams import Stream
 
@@ -73,4 +74,4 @@ class Kept:
 def _name(whose: str | Tag) -> str:
     if isinstance(whose, str):
         return f"{EARLY}/intent/{whose}"
-    return f"{EARLY}/tag/{'='.join(whose)}"
+    return f"{EARLY}/tag/{digest(whose)[:32]}"

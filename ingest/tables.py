@@ -86,7 +86,12 @@ def _workbook(file: Path) -> Iterator[Sheet]:
     with file.open("rb") as raw, CalamineWorkbook.from_filelike(raw) as book:
         for name in book.sheet_names:
             where = f"sheet {name}, " * (len(book.sheet_names) > 1)
-            yield where, book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+            rows = sheet.to_python(skip_empty_area=False)
+            for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+                for row in rows[top + 1 : bottom + 1]:  # a merged cell speaks for all its rows
+                    row[left : left + 1] = rows[top][left : left + 1]
+            yield where, rows
 
 
 def _readings_of_text(file: Path) -> Iterator[Sheet]:

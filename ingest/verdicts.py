@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import msgspec
@@ -132,7 +132,10 @@ class VerdictTable:
         return rows[-1]
 
     def _time_of(self, row: Row) -> datetime:
-        return parse_time(row.cells["time"], UTC, self._date_order)
+        given = row.cells["time"]
+        if re.fullmatch(r"\d{5}(\.\d+)?", str(given)):  # as a spreadsheet counts days
+            return datetime(1899, 12, 30, tzinfo=UTC) + timedelta(days=float(given))
+        return parse_time(given, UTC, self._date_order)
 
     def _count(self, row: Row, verdict: VerdictRow, outcome: RowOutcome) -> None:
         report = self._report

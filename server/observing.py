@@ -3,7 +3,7 @@
 import re
 from functools import partial
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from brainloop.domain import payloads
 from brainloop.domain.commands import Verdict
@@ -73,13 +73,16 @@ class Observing(Backend):
     ) -> RowOutcome:
         dispatcher, fields = Dispatcher(draft, caller, self.clock), asdict(row)
         key = fields.pop("key")
-        review = Review(how="standing", verdict=Verdict(id="table", **fields))
+        verdict = Verdict(id="table", **fields)
+        review = Review(how="standing", verdict=verdict)
         if match == _CONVERSATION:
             handled = dispatcher.review(dispatcher.turns(id_from(key))[-1], review)
         elif matches:
             handled = dispatcher.review(_one_of(matches, f"{match} {key}"), review)
         elif match:
-            handled = dispatcher.keep((match, key), review)
+            # With no intent to find it by, an erasure would miss the reason.
+            bare = replace(review, verdict=replace(verdict, reason=""))
+            handled = dispatcher.keep((match, key), bare)
         else:
             known = draft.stream(caller.project, INTENT + id_from(key)).version
             is_trace = not known and re.fullmatch("[0-9A-Fa-f]{32}", key)

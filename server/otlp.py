@@ -16,7 +16,7 @@ from brainloop.domain.errors import BrainLoopError, Kind
 from brainloop.ingest.otlp.names import is_label
 from brainloop.ingest.otlp.receiving import Delivery, Receipt, receive
 from brainloop.sdk.operations import AGENTS, APPROVERS
-from brainloop.server.intake import Gatherer, body_of, caller_of
+from brainloop.server.intake import body_of, caller_of
 from brainloop.server.problems import problem_of
 from brainloop.server.service import Service
 
@@ -93,7 +93,7 @@ class _Receiver:
         return receipt
 
 
-def add_routes(app: FastAPI, service: Service, gatherer: Gatherer | None = None) -> None:
+def add_routes(app: FastAPI, service: Service) -> None:
     receiver = _Receiver(service)
     app.add_route("/v1/traces", partial(receiver.export, False), ["POST"])
     app.add_route("/v1/logs", partial(receiver.export, True), ["POST"])

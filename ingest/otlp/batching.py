@@ -42,10 +42,14 @@ class Reader:
         mapped: dict[str, str],
         given: dict[str, str],
         hand_off_tools: tuple[str, ...] = HAND_OFF_TOOLS,
+        unnamed_agent: str | None = None,
     ) -> None:
         """`mapped` names the attributes that hold labels, and `given` gives labels outright."""
         self._names, self._hand_off_tools = Names(mapped), hand_off_tools
         self._given: Claims = {name: (_GIVEN, 0, 0, "", it) for name, it in given.items()}
+        self._defaults: Claims = (
+            {"agent": (_NAME, 0, 0, "", unnamed_agent)} if unnamed_agent else {}
+        )
 
     def read(self, export: Export) -> Reading:
         reading = Reading(problems=export.problems)
@@ -75,7 +79,7 @@ class Reader:
     ) -> Iterator[Piece]:
         known = [((it.start_ns, -it.end_ns, it.id), it, self._found(it)) for it in spans]
         known.sort(key=itemgetter(0))
-        labels = {**of_resource, **_claims(known), **self._given}
+        labels = {**self._defaults, **of_resource, **_claims(known), **self._given}
         if "goal" in of_resource:
             labels["goal"] = min(labels["goal"], of_resource["goal"])
         facts: list[SpanFacts] = []

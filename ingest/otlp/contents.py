@@ -3,6 +3,7 @@
 import ast
 import re
 from collections.abc import Iterator
+from itertools import count
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.payloads import encode, parse, parse_or_keep
@@ -41,8 +42,8 @@ def result_of(given: Json) -> tuple[Json, bool]:
 
 
 def said_in(given: Json) -> str | None:
-    listed = parse_or_keep(given) if isinstance(given, str) and given[:2] == "[{" else given
-    return _text(listed) or None
+    wrapped = isinstance(given, str) and (given[:2] == "[{" or '"parts":' in given)
+    return _text(parse_or_keep(given) if wrapped else given) or None
 
 
 def asked_in(given: Json) -> str | None:
@@ -66,6 +67,15 @@ def flattened_questions(attributes: Object) -> Iterator[str]:
             for part in ("content", "contents.0.message_content.text"):
                 if text := said_in(attributes.get(f"{match[1]}.{part}")):
                     yield text
+
+
+def flattened_calls(attributes: Object) -> Iterator[Object]:
+    """The tool calls that a model asked for, from OpenInference's attributes."""
+    for number in count():
+        call = f"llm.output_messages.0.message.tool_calls.{number}.tool_call.function"
+        if (name := attributes.get(f"{call}.name")) is None:
+            return
+        yield {"name": name, "params": parse_or_keep(attributes.get(f"{call}.arguments"))}
 
 
 def _is_a_persons(message: Object) -> bool:

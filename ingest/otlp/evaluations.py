@@ -21,8 +21,8 @@ _NAMES = {
 
 
 def is_evaluation(note: Note) -> bool:
-    attributes = note.attributes
-    return _EVENT in (note.name, attributes.get("event.name")) or _NAMES["name"][0] in attributes
+    named = _EVENT in (note.name, note.attributes.get("event.name"))
+    return named or not note.attributes.keys().isdisjoint(_NAMES["name"])
 
 
 def review_of(note: Note) -> Review | str:

@@ -115,10 +115,8 @@ def _value(value: Json) -> Json:
         match kind:
             case "stringValue" | "bytesValue":
                 return str(it)
-            case "intValue":
-                return int(it)
-            case "doubleValue":
-                return float(it) if isfinite(float(it)) else None
+            case "intValue" | "doubleValue":
+                return _number(it, int if kind == "intValue" else float)
             case "boolValue":
                 return it in (True, "true")
             case "arrayValue":
@@ -126,3 +124,10 @@ def _value(value: Json) -> Json:
             case "kvlistValue":
                 return _attributes(it.get("values"))
     return None
+
+
+def _number(given: Json, kind: Callable[[Json], float]) -> float | None:
+    try:
+        return number if isfinite(number := kind(given)) else None
+    except _MALFORMED:
+        return None

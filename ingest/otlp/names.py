@@ -25,7 +25,8 @@ _TABLE = {
         gen_ai.user.message/content""",
     "said": """gen_ai.output.messages llm.output_messages.0.message.content
         llm.output_messages.0.message.contents.0.message_content.text gen_ai.completion.0.content
-        ai.response.text""",
+        ai.response.text gcp.vertex.agent.llm_response""",
+    "calls": "llm.output_messages.0.message.tool_calls.0.tool_call.function.name",
     "model": """gen_ai.response.model llm.model_name ai.response.model gen_ai.request.model
         ai.model.id embedding.model_name langfuse.observation.model.name""",
     "provider": "gen_ai.provider.name llm.provider gen_ai.system llm.system ai.model.provider",

@@ -51,8 +51,9 @@ def read_span(
         if "output" in found:
             output, flagged = contents.result_of(attributes.pop(found["output"]))
             failed = failed or flagged
-    elif "said" in found:
-        text = contents.said_in(attributes[found["said"]])
+    else:
+        text = contents.said_in(attributes[found["said"]]) if "said" in found else None
+        output = list(contents.flattened_calls(attributes)) if "calls" in found else None
     spend = _spend(span, found, kind) if kind != "tool" else {}
     if span.message:
         attributes["otel.status_description"] = span.message

@@ -60,6 +60,7 @@ def receive(settings: Settings, delivery: Delivery) -> Receipt:
             if problem:
                 rejected += len(piece.spans.spans)
                 problems.append(problem)
+        time.sleep(0)  # a ruling that waits for the write lock gets it before the next group
     for start in range(0, len(reading.reviews), 50):
         jobs = [partial(_review, caller, *it) for it in reading.reviews[start : start + 50]]
         refused = list(filter(None, map(_problem, committer.write_all(jobs))))

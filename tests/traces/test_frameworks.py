@@ -33,4 +33,5 @@ def test_the_stock_exporter_delivers_a_live_run_and_a_gated_one_counts_once(
         ("refund", "W1"),
     ]
     assert (calls[1].params["amount"], calls[1].output) == (50, {"refunded": 50})
-    assert bare.goal == GOAL
+    # That scripted model reports no input.
+    assert bare.goal == ("Agent workflow" if framework == "OpenAIAgents" else GOAL)

@@ -1,19 +1,24 @@
 """OTLP/HTTP, as its specification has it."""
 
+import asyncio
 import gzip
+import signal
 import zlib
 from base64 import b64encode
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import closing
+from contextlib import suppress
 
+import psutil
 import pytest
+from fastapi import Request
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 
+import brainloop
 from brainloop.domain import limits
-from brainloop.store.opening import open_recorder
-from brainloop.store.settings import Settings
-from tests.traces.otlp import JSON, PROTOBUF, TRACE, as_protobuf, chat, span, traces
+from brainloop.ingest.otlp.receiving import Receipt
+from brainloop.server.otlp import _Receiver
+from tests.support import Server, eventually
+from tests.traces.otlp import JSON, PROTOBUF, TRACE, Project, as_protobuf, chat, span, traces
 
 BOTH = pytest.mark.parametrize("kind", [JSON, PROTOBUF])
 BODY = as_protobuf(traces(span(1), chat(2)))
@@ -106,19 +111,49 @@ def test_a_malformed_span_stops_no_other(project):
     assert project.client.intent(TRACE).state == "completed"
 
 
-def test_while_storage_is_stuck_a_bounded_queue_waits_and_the_rest_is_told_to_retry(project):
-    body, key = BODY + as_protobuf(traces(span(3, 1))), project.key("admin")
-    padded = (
-        body + b"\xfa\x7f\x80\x80\x80\x0a" + bytes(20 * limits.MIB)
-    )  # a field that nobody knows
-    recorder = open_recorder(Settings(project.server.folder))
-    with ThreadPoolExecutor(6) as pool, closing(recorder):
-        with recorder.exclusive():
-            sent = [pool.submit(project.post, padded, PROTOBUF, key=key) for _ in range(6)]
-            refused = next(as_completed(sent)).result()
-            assert project.server.request("GET", "/v1/me", key).status == 200
-        statuses = [it.result().status for it in sent]
+def test_what_was_acknowledged_survives_a_kill(folder):
+    with brainloop.open(folder) as client:
+        server = Server(folder)
+        try:
+            Project(server, "default", client).accept(BODY, PROTOBUF)
+        finally:
+            family = psutil.Process(server.process.pid).children(recursive=True)
+            server.stop(signal.SIGKILL)
 
-    assert (refused.status, refused.headers["Retry-After"]) == (503, "1")
-    assert set(statuses) == {200, 503}
-    assert len(project.story().spans) == 3
+        assert client.intent(TRACE).state == "completed"
+    eventually(lambda: not any(map(is_alive, family)))
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def test_while_storage_is_stuck_a_bounded_queue_waits_and_the_rest_must_retry(project, monkeypatch):
+    """A worker that does not answer stands in for the storage."""
+    headers = {"authorization": f"Bearer {project.key('admin')}", "content-type": PROTOBUF}
+    scope = {"type": "http", "headers": [(k.encode(), v.encode()) for k, v in headers.items()]}
+    receiver, unstuck = _Receiver(project.client.core.connection.transport.service), asyncio.Event()
+
+    async def stuck(*_, **__):
+        await unstuck.wait()
+        return Receipt()
+
+    async def body():
+        return {"type": "http.request", "body": bytes(limits.BODY_BYTES // 4)}
+
+    async def flood():
+        sent = [asyncio.create_task(receiver.export(False, Request(scope, body))) for _ in range(5)]
+        refused = await sent.pop()
+        unstuck.set()
+        accepted = [
+            *await asyncio.gather(*sent),
+            await receiver.export(False, Request(scope, body)),
+        ]
+        return refused, [it.status_code for it in accepted]
+
+    monkeypatch.setattr("anyio.to_process.run_sync", stuck)
+    refused, statuses = asyncio.run(flood())
+
+    assert (refused.status_code, refused.headers["Retry-After"], statuses) == (503, "1", [200] * 5)

@@ -37,8 +37,12 @@ def test_the_outermost_span_names_the_intent_whenever_it_comes(project):
     assert [(it.goal, it.state, it.latency_s) for it in rows] == [
         ("Refund W1", "completed", 100)
     ] * 6
-    assert len(project.server.request("GET", "/v1/conversations/s1", project.key("admin")).json()) == 6
-    assert project.server.request("GET", "/v1/conversations/other", project.key("admin")).status == 404
+    assert (
+        len(project.server.request("GET", "/v1/conversations/s1", project.key("admin")).json()) == 6
+    )
+    assert (
+        project.server.request("GET", "/v1/conversations/other", project.key("admin")).status == 404
+    )
 
 
 def test_a_trace_without_its_root_is_one_intent_marked_incomplete(project):
