@@ -48,7 +48,7 @@ class Intent(Event, frozen=True, kw_only=True):
     tags: Annotated[dict[Name, Label], Meta(max_length=limits.TAGS)] = {}
     conversation: Id | None = None
     subject: Name | None = None  # the person whose data this is
-    shadow: bool = False  # the policy blocks none of its inferred steps, and records what it would
+    in_shadow: bool = False  # the policy only records what it would do to its inferred steps
     critical: bool = False  # time stalled by a fault counts as downtime
 
     def __post_init__(self) -> None:

@@ -135,6 +135,10 @@ class Judgement:
             self._deny("ERR_BUDGET_STEPS", f"All {budget.steps} steps are spent.")
         if budget.cost_usd is not None and round(loop.cost_usd, 9) > budget.cost_usd:
             self._deny("ERR_BUDGET_COST", f"${loop.cost_usd:g} is over ${budget.cost_usd:g}.")
+        model = self._step.model
+        if budget.cost_usd is not None and model and self._step.cost_usd is None:
+            message = f"There is a cost budget, and a step of {model} has no cost: give its prices."
+            self._deny("ERR_BUDGET_COST", message)
         seconds = budget.seconds
         if seconds is not None and loop.working_ns(self._hearing.at_ns) > seconds * SECOND:
             self._deny("ERR_BUDGET_TIME", f"The {seconds:g} s allowed have passed.")

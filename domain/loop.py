@@ -197,7 +197,7 @@ class Loop(Struct, frozen=True, kw_only=True):
         return min(filter(None, times), default=None)
 
     def in_shadow(self, proposal: Proposal) -> bool:
-        return self.intent.shadow and proposal.decision.inferred
+        return self.intent.in_shadow and proposal.decision.inferred
 
     def with_result(
         self, action_type: str, output: Json, contract: Contract | None = None

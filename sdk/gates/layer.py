@@ -31,7 +31,7 @@ class Layer:
         `fields` are those of Intent, such as agent, subject, tags and id. Each can be a function
         of the framework's context.
         """
-        if unknown := fields.keys() - (set(Intent.__struct_fields__) - {"observed"}):
+        if unknown := fields.keys() - (set(Intent.__struct_fields__) - {"observed", "in_shadow"}):
             raise BrainLoopError("ERR_INVALID", f"A gate has no option {min(unknown)!r}.")
         client = client or Client()
         connection = (client.core if isinstance(client, Client) else client).connection
@@ -45,7 +45,7 @@ class Layer:
         given = {name: it(context) if callable(it) else it for name, it in self._fields.items()}
         fields: Object = {"id": new_id(), "goal": (goal or "(no prompt)")[:_GOAL_CHARACTERS]}
         fields |= {name: _as_id(value) for name, value in found.items() if value}
-        return Intent(shadow=self._shadow, **fields | given)
+        return Intent(in_shadow=self._shadow, **fields | given)
 
 
 def _as_id(value: object) -> str:

@@ -181,3 +181,9 @@ def test_a_full_intent_takes_no_more_steps_but_still_takes_reports(monkeypatch):
     with refused("ERR_TOO_LARGE"):
         case.act("look")
     assert case.report(contract).outcome == "succeeded"
+
+
+def test_under_a_cost_budget_an_unpriced_model_is_not_free():
+    case = given(budget={"cost_usd": 1})
+    assert case.propose(kind="reason", model="m").code == "ERR_BUDGET_COST"
+    assert case.propose(kind="reason", model="m", cost_usd=0).ruling == "approved"

@@ -33,7 +33,7 @@ def test_a_policy_on_trial_cannot_use_up_an_enforced_quota():
 
 
 def test_an_intent_in_shadow_waives_the_policy_for_a_gate_s_steps_only():
-    case = World(policy(rules=[NEVER])).open(shadow=True)
+    case = World(policy(rules=[NEVER])).open(in_shadow=True)
     ruling = case.propose(request("pay"), inferred=True)
     assert (ruling.shadow[0].rule, ruling.contracts[0].shadow) == ("never", True)
     assert case.act("pay").code == "ERR_RULE_DENIED"
@@ -43,7 +43,7 @@ def test_an_intent_in_shadow_waives_the_policy_for_a_gate_s_steps_only():
 
 
 def test_a_gate_in_shadow_records_before_there_is_a_policy():
-    case = World().open(shadow=True)
+    case = World().open(in_shadow=True)
     ruling = case.propose(request("log_in", password="[masked credential]"), inferred=True)
     assert {"ERR_POLICY_MISSING", "ERR_CREDENTIAL_IN_PARAMS"} < {it.code for it in ruling.shadow}
     assert (case.report(ruling.contracts[0]).outcome, case.divergence()) == ("succeeded", None)

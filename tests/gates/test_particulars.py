@@ -83,7 +83,7 @@ def test_a_misspelt_option_is_refused(client, shop):
 
 
 def test_an_enforcing_gate_takes_no_leave_from_an_intent_in_shadow(client, shop):
-    client.open_intent("Watch", id="i1", agent="shop", shadow=True)
+    client.open_intent("Watch", id="i1", agent="shop", in_shadow=True)
     LangChain(client, shop.tools, [[refund(900)]]).start()
     assert shop.paid == []
 
