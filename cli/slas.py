@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import click
 
-from brainloop.cli.base import FOUND_SOMETHING, Terminal, command
+from brainloop.cli.base import FOUND_SOMETHING, Terminal, command, printable
 from brainloop.domain.errors import BrainLoopError
 
 _FORMATS = (".html", ".pdf", ".csv", ".json")
@@ -47,6 +47,8 @@ def report(
     for output in outputs:
         _write(made, output)
     terminal.show(made, lambda it: render_slas.report(it, outputs))
+    if made.agent and not made.coverage.intents:
+        _name_the_agents(terminal, made.agent)
     return FOUND_SOMETHING if made.met is False else 0
 
 
@@ -136,6 +138,14 @@ def remove_webhook(terminal: Terminal, name: str) -> None:
     from brainloop.cli import render_slas
 
     terminal.show(terminal.client.remove_webhook(name), render_slas.webhooks)
+
+
+def _name_the_agents(terminal: Terminal, agent: str) -> None:
+    if agent not in (known := terminal.client.agents()):
+        names = ", ".join(known[:20]) or "none"
+        click.echo(
+            printable(f"No agent is named {agent!r}. Those with intents: {names}."), err=True
+        )
 
 
 def _which(sla: str) -> dict[str, Any]:

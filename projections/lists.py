@@ -21,7 +21,9 @@ _IN_LABELS = """arrayExists(
     text -> positionCaseInsensitiveUTF8(text, {search:String}) > 0,
     arrayConcat([id, conversation], mapValues(tags), CAST(actions AS Array(String)))
 )"""
-_IN_CONTENT = "positionCaseInsensitiveUTF8(content, {in_json:String}) > 0"
+# A transcript's system prompt, the one span with neither a kind nor a name, is in every run.
+_IN_CONTENT = """positionCaseInsensitiveUTF8(content, {in_json:String}) > 0
+    AND NOT (facts.spans.kind = ['other'] AND facts.spans.name = [''])"""
 
 
 def intents(clickhouse: ClickHouse, project: str, query: ListQuery) -> list[IntentRow]:

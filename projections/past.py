@@ -5,6 +5,7 @@ from collections.abc import Callable
 from importlib.resources import files
 from typing import TypeVar
 
+from brainloop.domain.errors import BrainLoopError
 from brainloop.projections.clickhouse import ClickHouse
 
 T = TypeVar("T")
@@ -27,6 +28,13 @@ def computed_at(clickhouse: ClickHouse, project: str, position: int, job: Callab
     def rows(sql: str) -> list[dict[str, str]]:
         return clickhouse.query([sql], {"project": project}, fresh=False).tables[0]
 
+    [held] = rows(f"SELECT groupBitmap(position) AS n FROM events WHERE position <= {position}")
+    if lacking := position - int(held["n"]):
+        message = (
+            f"ClickHouse lacks {lacking:,} of the events that the checkpoint covers. Run "
+            "`brainloop rebuild`; if that does not help, `brainloop doctor` says why."
+        )
+        raise BrainLoopError("ERR_BEHIND", message)
     # Planning the long way takes most of a query's time. A row that has moved never moves back.
     if not rows(f"{moved} LIMIT 1"):
         result = job(f"({standing})")

@@ -13,6 +13,8 @@ from brainloop.domain.sla_views import SlaReport
 from brainloop.domain.values import zone_named
 
 _HERE = files(__package__)
+# Regions draw the same Han character differently, and a font's default is the Japanese form.
+_HAN = {"Asia/Tokyo": "JP", "Asia/Seoul": "KR", "Asia/Taipei": "TC", "Asia/Hong_Kong": "HK"}
 _TONES = {True: "met", False: "missed", None: "unknown"}
 
 
@@ -38,6 +40,7 @@ def html(report: SlaReport) -> str:
     as_of = report.as_of.astimezone(zone)
     return environment.from_string(_HERE.joinpath("report.html").read_text("utf-8")).render(
         report=report,
+        han=_HAN.get(report.timezone, "SC"),
         style=_HERE.joinpath("report.css").read_text("utf-8"),
         month=f"{date.fromisoformat(report.month + '-01'):%B %Y}",
         as_of=f"{as_of.day} {as_of:%B %Y, %H:%M}",

@@ -77,6 +77,7 @@ class _Mistake(Exception):
 def parse_sla(text: str, file: str = "sla") -> Sla:
     if len(text.encode(errors="replace")) > FILE_BYTES:
         raise BrainLoopError("ERR_TOO_LARGE", f"{file} is over {FILE_BYTES:,} bytes.")
+    text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a contract
     root, data = yaml_file.load(text, file, "ERR_INVALID", "an SLA")
     try:
         return _terms(_shaped(data))

@@ -43,8 +43,8 @@ def of_agents(clickhouse: ClickHouse, scope: Scope) -> Iterator[Trouble]:
     selection = Selection(scope.project, Filter())
     recent_ns = scope.now_ns - _RECENT_MINUTES * _MINUTE
     first_ns = recent_ns - 24 * _HOUR
-    # A late verdict, or an import of last year's runs, is no activity.
-    active_ns = "coalesce(started_ns + toInt64(latency_s * 1e9), if(observed, started_ns, last_ns))"
+    # A late verdict is no activity, and nor is an import of old runs, with their times or without.
+    active_ns = "coalesce(started_ns + toInt64(latency_s * 1e9), if(observed, 0, last_ns))"
     spikes = ", ".join(
         f"countIf(recent AND {sql}) AS {kind}, countIf(NOT recent AND {sql}) AS usual_{kind}"
         for kind, (sql, _) in _SPIKES.items()

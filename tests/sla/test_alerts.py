@@ -18,7 +18,7 @@ from brainloop.domain.values import from_ns
 from brainloop.projections.clickhouse import Results
 from brainloop.server.service import Service
 from brainloop.store.settings import settings_from
-from tests.support import SUPPORT_POLICY, Clock, act, eventually, looked_up, refund
+from tests.support import SUPPORT_POLICY, Clock, act, eventually, looked_up, refund, run_cli
 
 NOON_NS = 1_794_398_400 * 10**9  # Wednesday, 11 November 2026
 
@@ -73,7 +73,15 @@ def site(engine, request, monkeypatch):
             worker.deliver_alerts()
             return sorted((it.kind, it.subject) for it in client.alerts() if not it.ended_at)
 
-        yield SimpleNamespace(client=client, clock=clock, disk=disk, worker=worker, watch=watch)
+        yield SimpleNamespace(
+            client=client,
+            clock=clock,
+            disk=disk,
+            worker=worker,
+            watch=watch,
+            folder=engine,
+            project=project,
+        )
 
 
 def finish(site, count, seconds=0):
@@ -230,3 +238,19 @@ def test_a_stalled_pipeline_alerts_and_ends_no_episode_that_it_hides(site, monke
         assert site.watch(30) == waiting
         assert site.watch(120) == site.watch(700) == [("pipeline", "ClickHouse"), *waiting]
     assert site.watch(600) == waiting
+
+
+def test_an_import_of_old_runs_alerts_nobody(site, tmp_path):
+    call = {"id": "c", "type": "function", "function": {"name": "pay", "arguments": "{}"}}
+    messages = [
+        {"role": "system", "content": "Never cancel."},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "c", "content": "Error: no funds"},
+    ]
+    runs = ({"id": f"r{n}", "messages": messages} for n in range(6))
+    (tmp_path / "runs.jsonl").write_text("\n".join(map(json.dumps, runs)))
+    run_cli("--data", site.folder, "--project", site.project, "import", tmp_path / "runs.jsonl")
+    site.clock.ns = time_ns()
+    assert site.client.kpis()["action_failures"] == 6
+    assert site.watch() == []
+    assert [site.client.count_intents(search=it) for it in ("funds", "cancel")] == [6, 0]

@@ -107,3 +107,9 @@ def test_a_missing_font_is_named_and_no_pdf_of_boxes_is_written(seeded, tmp_path
     done = run_cli(*report, code=2, env={"FONTCONFIG_FILE": str(fonts)})
     assert "apt install fonts-noto-cjk" in done.stderr
     assert not pdf.exists()
+
+
+def test_an_agent_that_never_worked_is_pointed_out(seeded, tmp_path):
+    (tmp_path / "sla.yaml").write_text(seeded.sla.read_text().replace("agent: line", "agent: Line"))
+    done = run_cli("--data", seeded.folder, "report", tmp_path / "sla.yaml", "--month", "2026-09")
+    assert "No agent is named 'Line'. Those with intents: line, other" in done.stderr

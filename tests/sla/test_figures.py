@@ -1,5 +1,6 @@
 """The report against pandas, which is given what was done and none of the product's code."""
 
+from contextlib import closing
 from math import comb
 
 import msgspec
@@ -10,6 +11,9 @@ from pytest import approx  # noqa: PT013
 
 from brainloop import BrainLoopError, StepDecision
 from brainloop.dashboards.report import render
+from brainloop.domain.sla_views import SlaText
+from brainloop.server.service import Service
+from brainloop.store.settings import settings_from
 from tests.sla.seeded import OUTAGES, ZONE, utc
 
 MAINTENANCE = [
@@ -158,3 +162,27 @@ def test_an_open_intent_counts_against_latency_once_it_is_past_the_limit(seeded)
     seeded.clock.advance(0.001)
     report = seeded.client.sla_report(text=sla, month="2026-12")
     assert (report.objectives[0].total, report.met, report.final) == (1, False, False)
+
+
+def test_a_stored_sla_is_replaced_by_its_name_and_removed(seeded):
+    client = seeded.client
+    first = client.apply_sla(seeded.sla)
+    seeded.clock.advance(1)
+    assert client.apply_sla(seeded.sla) == first
+    second = client.apply_sla(SlaText(text=first.text.replace("minutes: 3", "minutes: 600")))
+    assert client.slas() == [second]
+    assert client.sla_budgets(first.name, month="2026-11").objectives[1].met
+    assert client.remove_sla(first.name) == []
+    with pytest.raises(BrainLoopError, match="Stored: none"):
+        client.sla_report(first.name)
+
+
+def test_no_report_is_signed_on_a_projection_with_a_hole(seeded):
+    with closing(Service(settings_from(seeded.folder), seeded.clock)) as service:
+        hole = "ALTER TABLE events DELETE WHERE position = 50 SETTINGS mutations_sync = 1"
+        service.clickhouse.query([hole], {}, fresh=True)
+    with pytest.raises(BrainLoopError, match="lacks 1 of the events"):
+        seeded.client.sla_report(file=seeded.sla)
+    seeded.client.rebuild()
+    again = {"month": "2026-11", "checkpoint": seeded.report.checkpoint.text}
+    assert seeded.client.sla_report(file=seeded.sla, **again) == seeded.report
