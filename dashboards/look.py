@@ -78,7 +78,7 @@ def pill(text: str, tone: str = "plain") -> Markup:
     return tag("span", text, cls=f"pill {tone}")
 
 
-def state_pill(state: str, observed: bool) -> Markup:
+def state_pill(state: str, observed: bool = False) -> Markup:
     """Green is kept for verdicts: `completed` is only what the agent says."""
     tone = "plain" if state == "completed" else STATE_TONES.get(state, "plain")
     return pill("incomplete" if observed and state == "running" else state_name(state), tone)
@@ -154,7 +154,7 @@ def bars(rows: Sequence[Bar], whole: float | None = None) -> Markup:
 
 
 def table(heads: Sequence[object], rows: Iterable[Sequence[object]], align: str) -> Markup:
-    """`align` has a letter for each column: l for left, r for right, w for the one that widens."""
+    """A letter of `align` for each column: left, right, wide and cut short, or text that wraps."""
 
     def row(cells: Sequence[object], name: str) -> Markup:
         return tag("tr", *(tag(name, it, cls=how) for it, how in zip(cells, align, strict=True)))

@@ -43,7 +43,7 @@ def happening(entry: Entry) -> Markup:
 def state(then: IntentView) -> Markup:
     latest = ((name, each[-1]) for name, each in then.results.items())
     known = {
-        "State": look.state_pill(then.state, observed=False),
+        "State": look.state_pill(then.state),
         "Stage": then.stage,
         "Steps taken": str(then.steps),
         "Under way": ", ".join(it.contract.action_type for it in then.running),

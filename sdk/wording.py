@@ -142,6 +142,15 @@ def _observed(events: list[Object]) -> list[Entry]:
     """Spans arrive in any order, and one that came again stands as it last was."""
     spans = {span["id"]: (it["version"], span) for it in events for span in _spans_in(it)}
     zero = min((it["start_ns"] for _, it in spans.values() if "start_ns" in it), default=None)
+    repeats = {id: flag for it in events for id, flag in it["facts"].get("repeats", {}).items()}
+    hidden = {
+        id: spans.pop(id)[1]
+        for id, flag in repeats.items()
+        if flag and id in spans and spans[id][1]["kind"] in ("model", "tool")
+    }
+    for _, span in spans.values():  # of two spans for one call, the outer may have the text
+        if span["kind"] == "model" and "text" in (outer := hidden.get(span.get("parent", ""), {})):
+            span.setdefault("text", outer["text"])
     opening, *later = (
         Entry(it["version"], line(it), None, None, it)
         for it in events
@@ -256,7 +265,8 @@ def _span(it: Object) -> Line:
         case "tool":
             return Line("Harness", named, "No result." if it.get("unanswered") else output, tone)
         case "model":
-            return Line("Brain", "says" if text else "calls a tool", text)
+            silent = "calls a tool" if "place" in it else "answers"  # a trace may leave text out
+            return Line("Brain", "says" if text else silent, text)
         case "person":
             return Line("People", "says", text)
         case "run":

@@ -25,18 +25,21 @@ def test_a_change_is_good_or_bad_by_which_way_is_better(now, before, better, tol
     assert wording.change(now, before, "rate", better) == told
 
 
-def test_a_trace_is_told_in_the_order_of_time_and_each_span_as_it_last_was():
+def test_a_trace_is_told_in_the_order_of_time_and_each_call_once():
     def span(id, kind, start_ns, end_ns, **facts):
         return {"id": id, "kind": kind, "start_ns": start_ns, "end_ns": end_ns, **facts}
 
     batches = [
         [span("run", "run", 100, 190), span("pay", "tool", 150, 150, name="pay", unanswered=True)],
-        [span("pay", "tool", 150, 160, name="pay"), span("think", "model", 110, 140)],
+        [span("pay", "tool", 150, 160, name="pay"), span("think", "model", 110, 140, parent="o")],
+        [span("o", "model", 105, 145, text="Pay.")],
     ]
     events = [{"type": "intent.opened", "version": 1, "actor": "a", "facts": {"observed": True}}]
     events += [
         {"type": "spans.observed", "version": version, "facts": {"spans": spans}}
         for version, spans in enumerate(batches, start=2)
     ]
+    events.append({"type": "trace.revised", "facts": {"repeats": {"o": True}}})
+    assert wording.timeline(events)[1].line.detail == "Pay."
     told = [(it.line.lane, it.version, it.start_ns, it.end_ns) for it in wording.timeline(events)]
     assert told[1:] == [("Brain", 3, 10, 40), ("Harness", 3, 50, 60), ("Loop", 2, 90, 90)]

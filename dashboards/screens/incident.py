@@ -70,7 +70,8 @@ def _heading(visit: Visit, intent: IntentView, *, erased: bool) -> None:
     pairs = (f"{name}={value}" for name, value in intent.tags.items())
     row = tag(
         "div",
-        look.state_pill(intent.state, intent.observed),
+        look.state_pill(intent.state),
+        look.pill("incomplete", "wait") if intent.incomplete else None,
         look.verdict_pill(intent.state, intent.verdict),
         tag("span", look.joined(about, " · "), cls="quiet"),
         *(look.linked(it, address.link("intents", tag=it), "chip small") for it in pairs),
