@@ -51,7 +51,7 @@ class KeepingBegan(Event, frozen=True, kw_only=True):
     type = "keeping.began"
 
     verdicts: bool = False
-    tags: tuple[str, ...] = ()  # under which verdicts were kept
+    tag_names: tuple[str, ...] = ()  # under which verdicts were kept
 
 
 class VerdictRow(Value, frozen=True, kw_only=True):

@@ -21,7 +21,9 @@ class Kept:
         """For an intent's id, or for the first intent with the tag. False if it is kept already."""
         began = self._began() or KeepingBegan()
         tags = () if isinstance(whose, str) else whose[:1]
-        self._begin(KeepingBegan(verdicts=True, tags=tuple(sorted({*began.tags, *tags}))), stamp)
+        self._begin(
+            KeepingBegan(verdicts=True, tag_names=tuple(sorted({*began.tag_names, *tags}))), stamp
+        )
         name = _name(whose)
         same = [it.event for it in self._waiting(name)]
         if review in (same[-1:] if review.how == "standing" else same):
@@ -34,7 +36,7 @@ class Kept:
         began = self._began()
         if began is None or not began.verdicts:
             return []
-        tags = [(tag, loop.intent.tags[tag]) for tag in began.tags if tag in loop.intent.tags]
+        tags = [(tag, loop.intent.tags[tag]) for tag in began.tag_names if tag in loop.intent.tags]
         found: list[Recorded] = []
         for name in (_name(loop.intent.id), *map(_name, tags)):
             if waiting := self._waiting(name):
