@@ -28,8 +28,15 @@ lint: install
 test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
-bench: install .peers/installed
-	$(BIN)/python benchmarks/steps.py
+# Temporal's `temporal` must be on the PATH. `make bench ONLY=steps` runs one.
+ONLY ?= steps spans replays overview growth pipeline isolation tactics reflex
+bench: install .peers/installed .peers-mlflow/installed
+	for name in $(ONLY); do PYTHONPATH=. $(BIN)/python benchmarks/$$name.py || exit; done
+
+.peers-mlflow/installed: benchmarks/mlflow.txt
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers-mlflow
+	$(INSTALL) --python .peers-mlflow/bin/python --requirement $<
+	touch $@
 
 .peers/installed: benchmarks/peers.txt
 	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .peers

@@ -1,9 +1,11 @@
-"""Durable governed steps a second, in-process. Arguments: folder, threads|tasks, agents, seconds.
+"""Durable governed steps a second. Arguments: folder, threads|tasks, agents, seconds.
 
-The clock runs until the last step shows in the KPIs, so the projector has to keep up.
+With BRAINLOOP_URL it goes over HTTP. The clock runs until the last step shows in the KPIs, so
+the projector has to keep up.
 """
 
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -14,6 +16,7 @@ import brainloop
 from brainloop import Briefing, Harness, StepDecision
 
 POLICY = Path(__file__).with_name("steps.policy.yaml")
+OVER_HTTP = "BRAINLOOP_URL" in os.environ
 
 
 def brain(briefing: Briefing) -> StepDecision:
@@ -30,23 +33,23 @@ async def async_brain(briefing: Briefing) -> StepDecision:
 def with_threads(folder: str, agents: int, seconds: float) -> None:
     harness = Harness()
     harness.action(workload.act)
-    with brainloop.open(folder) as client:
+    with brainloop.Client() if OVER_HTTP else brainloop.open(folder) as client:
         client.apply_policy(POLICY)
         workload.time_threads(
             lambda it: client.run("Ten steps", id=it, agent="a", brain=brain, harness=harness),
             agents,
             seconds,
-            count_steps=lambda: client.kpis()["attempts"],
+            count_steps=lambda: client.kpis(agent="a", only="attempts")["attempts"],
         )
 
 
 async def with_tasks(folder: str, agents: int, seconds: float) -> None:
     harness = Harness()
     harness.action(name="act")(workload.async_act)
-    async with brainloop.open_async(folder) as client:
+    async with brainloop.AsyncClient() if OVER_HTTP else brainloop.open_async(folder) as client:
 
         async def count_steps() -> int:
-            return (await client.kpis())["attempts"]
+            return (await client.kpis(agent="a", only="attempts"))["attempts"]
 
         await client.apply_policy(POLICY)
         await workload.time_tasks(

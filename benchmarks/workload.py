@@ -5,6 +5,7 @@ import time
 import uuid
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 STEPS = 10
 
@@ -27,22 +28,20 @@ def time_threads(
     seconds: float,
     count_steps: Callable[[], int] | None = None,
 ) -> None:
-    """Prints steps a second. `count_steps` asks the system itself how many it holds."""
+    """`count_steps` asks the system itself how many it holds."""
 
-    def agent(until: float) -> int:
-        steps = 0
-        while not steps or time.perf_counter() < until:
+    def agent(until: float) -> list[float]:
+        ends = [time.perf_counter()]
+        while len(ends) == 1 or ends[-1] < until:
             workflow(uuid.uuid4().hex)
-            steps += STEPS
-        return steps
+            ends.append(time.perf_counter())
+        return ends
 
     with ThreadPoolExecutor(agents) as pool:
-        warm_up = sum(pool.map(agent, [0] * agents))
-        _check(count_steps and count_steps(), warm_up)
-        start = time.perf_counter()
-        steps = sum(pool.map(agent, [start + seconds] * agents))
-        _check(count_steps and count_steps(), warm_up + steps)
-        print(steps / (time.perf_counter() - start))
+        list(pool.map(agent, [0] * agents))
+        before, start = count_steps and count_steps(), time.perf_counter()
+        timings = list(pool.map(agent, [start + seconds] * agents))
+        _print(timings, count_steps and count_steps() - before, start)
 
 
 async def time_tasks(
@@ -51,21 +50,22 @@ async def time_tasks(
     seconds: float,
     count_steps: Callable[[], Awaitable[int]] | None = None,
 ) -> None:
-    async def agent(until: float) -> int:
-        steps = 0
-        while not steps or time.perf_counter() < until:
+    async def agent(until: float) -> list[float]:
+        ends = [time.perf_counter()]
+        while len(ends) == 1 or ends[-1] < until:
             await workflow(uuid.uuid4().hex)
-            steps += STEPS
-        return steps
+            ends.append(time.perf_counter())
+        return ends
 
-    warm_up = sum(await asyncio.gather(*map(agent, [0] * agents)))
-    _check(count_steps and await count_steps(), warm_up)
-    start = time.perf_counter()
-    steps = sum(await asyncio.gather(*map(agent, [start + seconds] * agents)))
-    _check(count_steps and await count_steps(), warm_up + steps)
-    print(steps / (time.perf_counter() - start))
+    await asyncio.gather(*map(agent, [0] * agents))
+    before, start = count_steps and await count_steps(), time.perf_counter()
+    timings = await asyncio.gather(*map(agent, [start + seconds] * agents))
+    _print(timings, count_steps and await count_steps() - before, start)
 
 
-def _check(counted: int | None, expected: int) -> None:
-    if counted not in (None, expected):
-        raise SystemExit(f"{counted} steps were recorded, not {expected}")
+def _print(timings: list[list[float]], counted: int | None, start: float) -> None:
+    """Steps a second, and the p99 of a whole workflow in milliseconds."""
+    took = sorted(end - begin for ends in timings for begin, end in pairwise(ends))
+    if counted not in (None, STEPS * len(took)):
+        raise SystemExit(f"{counted} steps were recorded, not {STEPS * len(took)}")
+    print(STEPS * len(took) / (time.perf_counter() - start), took[int(len(took) * 0.99)] * 1000)

@@ -92,7 +92,7 @@ class Server:
     """A real `brainloop up` on a free port of loopback."""
 
     def __init__(self, folder, *options, command="up", port=0, dashboard=False, env=None):
-        self.folder = folder
+        self.folder, self._store = folder, (env or {}).get("BRAINLOOP_STORE")
         arguments = [command, "--json", "--data", folder, "--port", port, *options]
         arguments += [] if dashboard else ["--no-dashboard"]
         self.process = subprocess.Popen(
@@ -111,7 +111,7 @@ class Server:
         return line
 
     def key(self, name, role, project=None):
-        with brainloop.open(self.folder, project=project) as local:
+        with brainloop.open(self.folder, project=project, store=self._store) as local:
             return local.create_key(name, role).key
 
     def client(self, name, role, project=None):
@@ -119,8 +119,8 @@ class Server:
 
     def request(self, method, path, key=None, **options):
         headers = {"Authorization": f"Bearer {key}"} if key else {}
-        options = {"retries": False, "timeout": 60} | options
-        return urllib3.request(method, self.url + path, headers=headers, **options)
+        options = {"retries": False, "timeout": 60, "headers": headers} | options
+        return urllib3.request(method, self.url + path, **options)
 
     def stop(self, how=signal.SIGTERM):
         self.process.send_signal(how)
