@@ -96,8 +96,7 @@ def _rows(entries: Sequence[Entry], chosen: int | None, place: Place) -> Markup:
 
 def _row(number: int, entry: Entry, chosen: bool, place: Place) -> Markup:
     line = entry.line
-    at_ns = entry.end_ns if "type" in entry.record else entry.start_ns  # an event, or a span
-    after = None if at_ns is None else f"+{duration(at_ns / SECOND)}"
+    after = None if entry.at_ns is None else f"+{duration(entry.at_ns / SECOND)}"
     title, more = (line.detail, "") if line.title == "says" else (line.title, line.detail)
     what = tag("div", look.cut(title, 400), cls=f"clamp {line.tone}")
     detail = tag("div", look.cut(more, 400), cls="clamp quiet small")

@@ -57,6 +57,11 @@ class Entry(Struct):
     end_ns: int | None
     record: Object  # the event, or the span
 
+    @property
+    def at_ns(self) -> int | None:
+        """The time that it is listed by: when an event was recorded, or a span began."""
+        return self.end_ns if "type" in self.record else self.start_ns
+
 
 def state_name(state: str) -> str:
     return _STATES.get(state) or state.replace("_", " ")
