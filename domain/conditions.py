@@ -4,6 +4,7 @@
 - The library cuts strings at U+0000, so conditions see U+FFFF in its place.
 - It orders maps at random, so `map` and `filter` walk their keys sorted.
 - It returns errors as truthy strings. Here only a boolean is an answer.
+- It bounds iterations but not sizes, so what could multiply a value is bounded here.
 """
 
 import math
@@ -16,11 +17,15 @@ from typing import Any
 from cel_expr_python import cel
 from cel_expr_python.ext import ext_math, ext_strings
 
+from brainloop.domain.limits import COMMAND_BYTES
 from brainloop.domain.values import Json
 
 _EXACT = 2**53
 _STRING = r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ORDERED_MACRO = re.compile(rf"({_STRING})|\.\s*(?=(?:map|filter)\s*\()")
+_GROWING = re.compile(rf"({_STRING})|\.\s*(?=(?:replace|join)\s*\()")
+_MACRO = re.compile(r"\.\s*(map|filter|all|exists|exists_one)\s*\(\s*(\w+)\s*,")
+_MOST_COPIES = 1000
 _NUL_ESCAPE = re.compile(r"(\\\\)|\\(?:u0000|U00000000|[xX]00|000)")
 _REFERENCE = re.compile(
     rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output|sample)\b"
@@ -42,6 +47,7 @@ class Condition:
             if variable:
                 self.names.setdefault(variable, set()).add(field or key or None)
         ordered = _ORDERED_MACRO.sub(lambda match: match[1] or ".ordered().", source)
+        ordered = _GROWING.sub(lambda match: match[1] or ".bounded_", ordered)
         ordered = _NUL_ESCAPE.sub(lambda match: match[1] or "\uffff", ordered)
         # The type checker refuses `1.5 > 1`, which the runtime handles well.
         self._program = _environment().compile(ordered, disable_check=True)
@@ -69,17 +75,48 @@ condition = lru_cache(maxsize=20_000)(Condition)
 
 
 def mistake_in(source: str) -> str | None:
-    """A syntax error, or an unknown variable or function."""
+    """A syntax error, or an unknown variable or function, or too great a cost."""
     try:
         condition(source)
     except RuntimeError as error:
         return _plain(error)
+    if _copies(source) > _MOST_COPIES:
+        return f"its macros could copy one value over {_MOST_COPIES:,} times: split it up"
     try:
         _environment().compile(source)
     except RuntimeError as error:
         if unknown := re.search(r"undeclared reference to '([^']+)'", str(error)):
             return f"{unknown[1]!r} is not a known variable or function"
     return None
+
+
+def _copies(source: str) -> int:
+    """A macro that hands values on can multiply them by the times it names its variable."""
+    code, copies = re.sub(rf"{_STRING}|//.*", "", source), 1
+    for macro in _MACRO.finditer(code):
+        end, depth = macro.end(), 1
+        while depth and end < len(code):
+            depth += (code[end] == "(") - (code[end] == ")")
+            end += 1
+        body = code[macro.end() : end]
+        if macro[1] == "map" or _MACRO.search(body):
+            copies *= len(re.findall(rf"(?<![\w.]){macro[2]}\b", body)) or 1
+    return copies
+
+
+def _check_length(length: int) -> None:
+    if length > COMMAND_BYTES:
+        raise ValueError(f"it would make a text of over {COMMAND_BYTES:,} characters")
+
+
+def _replace(text: str, old: str, new: str, most: int = -1) -> str:
+    _check_length(len(text) + text.count(old) * (len(new) - len(old)))
+    return text.replace(old, new, most)
+
+
+def _join(parts: list[str], between: str = "") -> str:
+    _check_length(sum(map(len, parts)) + len(parts) * len(between))
+    return between.join(parts)
 
 
 def to_cel(value: Json) -> Json:
@@ -130,6 +167,14 @@ def _environment() -> cel.Env:
         ]
         return cel.FunctionDecl(f"_{sign}_", overloads)
 
+    def bounded(function: Callable[..., str], *forms: list[Any]) -> cel.FunctionDecl:
+        name = f"bounded{function.__name__}"
+        overloads = [
+            cel.Overload(f"{name}_{n}", types.STRING, form, is_member=True, impl=function)
+            for n, form in enumerate(forms)
+        ]
+        return cel.FunctionDecl(name, overloads)
+
     ordered = [
         cel.Overload("ordered_list", a_list, [a_list], is_member=True, impl=list),
         cel.Overload("ordered_map", a_list, [a_map], is_member=True, impl=sorted),
@@ -141,6 +186,8 @@ def _environment() -> cel.Env:
         arithmetic("/", operator.truediv, mixed),
         arithmetic("%", math.fmod, [*mixed, (types.DOUBLE, types.DOUBLE)]),
         cel.FunctionDecl("ordered", ordered),
+        bounded(_replace, [types.STRING] * 3, [*[types.STRING] * 3, types.INT]),
+        bounded(_join, [a_list], [a_list, types.STRING]),
         cel.FunctionDecl("sum", [cel.Overload("sum", types.DOUBLE, [a_list], impl=math.fsum)]),
     ]
     return cel.NewEnv(
