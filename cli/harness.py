@@ -1,4 +1,4 @@
-"""The Harness's own log, which can be read while the backend is away."""
+"""The Harness's own log, which can be read while the backend is away, and its versions."""
 
 import time
 from contextlib import closing
@@ -10,15 +10,15 @@ import click
 from brainloop.cli.base import Terminal, command
 
 if TYPE_CHECKING:
+    from brainloop.domain.figures import ActionVersion
     from brainloop.harness.log import Line, ReportLog
-    from brainloop.harness.versions import VersionFigures
 
 _FOLLOW_S = 0.2
 
 
 @click.group()
 def harness() -> None:
-    """Read and ship the reports that this host's Harnesses keep."""
+    """Read and ship this host's reports, and compare versions of actions."""
 
 
 @command()
@@ -44,11 +44,9 @@ def log(terminal: Terminal, after: int | None, limit: int, follow: bool) -> None
 @command()
 @click.argument("action", required=False)
 def compare(terminal: Terminal, action: str | None) -> None:
-    """Compare the versions of actions over recent attempts."""
-    from brainloop.harness import versions
-
-    figures = versions.compare(_reports(terminal).poll())
-    terminal.show([it for it in figures if action in (None, it.action_type)], _show_versions)
+    """Compare the versions of actions, by their recorded attempts."""
+    versions = terminal.client.action_versions()
+    terminal.show([it for it in versions if action in (None, it.action)], _show_versions)
 
 
 @command()
@@ -88,7 +86,7 @@ def _cells(line: "Line") -> list[str]:
     return [printable(cell) for cell in cells]
 
 
-def _version(it: "Line | VersionFigures") -> str:
+def _version(it: "Line | ActionVersion") -> str:
     return f"{it.version} (canary)" if it.canary else it.version or ""
 
 
@@ -98,23 +96,28 @@ def _show_lines(lines: list["Line"]) -> None:
     table(["#", "At (UTC)", "Intent", "Action", "Result", "Took", "Shipped"], map(_cells, lines))
 
 
-def _show_versions(figures: list["VersionFigures"]) -> None:
+def _show_versions(versions: list["ActionVersion"]) -> None:
     from brainloop.cli.render import say, table
 
-    if not figures:
-        return say("The log holds no such attempt.")
-    rows = (
-        [
-            it.action_type,
-            _version(it),
-            f"{it.attempts:,}",
-            ", ".join(f"{name} {count / it.attempts:.1%}" for name, count in it.statuses.items()),
-            f"{it.median_ms:,.1f} ms",
-            f"{it.same:,} of {it.same + it.different:,}" if it.same or it.different else "–",
-        ]
-        for it in figures
-    )
-    return table(["Action", "Version", "Attempts", "Results", "Median", "Same output"], rows)
+    if not versions:
+        return say("No such attempt is recorded.")
+    heads = ["Action", "Version", "Attempts", "Failed", "Errors", "Median", "Same output"]
+    return table(heads, map(_version_cells, versions))
+
+
+def _version_cells(it: "ActionVersion") -> list[str]:
+    from brainloop.sdk.wording import figure
+
+    same, of = (it.matched, it.compared) if it.compared else (it.same_outputs, it.shared_inputs)
+    return [
+        it.action,
+        _version(it),
+        f"{it.attempts:,}",
+        f"{it.failures / it.attempts:.1%}",
+        figure(it.error_codes, "counts"),
+        figure(it.p50_s, "seconds"),
+        f"{same:,} of {of:,}" if of else "–",
+    ]
 
 
 for _command in (log, compare, ship):

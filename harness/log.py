@@ -13,7 +13,7 @@ from msgspec import Struct
 from brainloop.domain.commands import ResourceUsage, StatusReport
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError, Kind
-from brainloop.domain.values import SECOND, digest
+from brainloop.domain.values import SECOND
 from brainloop.harness.ring import Entry, Ring
 
 SLOTS = 4096
@@ -43,7 +43,6 @@ class Line(Struct, kw_only=True):
     canary: bool = False
     matches_stable: bool | None = None
     verified: bool | None = None
-    input_hash: str | None = None
     output_hash: str | None = None
     resource_usage: ResourceUsage | None = None
 
@@ -145,7 +144,6 @@ def _line(contract: Contract, report: StatusReport) -> Line:
         canary=report.canary,
         matches_stable=report.matches_stable,
         verified=report.verified,
-        input_hash=digest(contract.params) if report.version else None,
         output_hash=report.output_hash,
         resource_usage=report.resource_usage,
     )

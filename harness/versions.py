@@ -1,19 +1,14 @@
-"""The versions of an action: which one takes a call, and how they compare."""
+"""The versions of an action, and which one takes a call."""
 
-import statistics
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from hashlib import sha256
 from os import PathLike
 from typing import Any, TypedDict
 
-from msgspec import Struct
-
 from brainloop.domain.contracts import Contract
-from brainloop.domain.values import MILLISECOND, Json, Object
+from brainloop.domain.values import Json, Object
 from brainloop.harness.attempt import Executor
-from brainloop.harness.log import Line
 
 Probe = Callable[[Json], Any]
 
@@ -78,40 +73,3 @@ class Versions:
 
     def executors(self) -> list[Executor]:
         return [release.executor for release in (self.stable, self.canary) if release]
-
-
-class VersionFigures(Struct):
-    action_type: str
-    version: str | None
-    canary: bool
-    attempts: int
-    statuses: dict[str, int]  # by error code, where there is one
-    median_ms: float
-    same: int  # attempts that came out as another version did on the same input
-    different: int
-
-
-def compare(lines: Iterable[Line]) -> list[VersionFigures]:
-    groups: dict[tuple[str, str | None, bool], list[Line]] = defaultdict(list)
-    hashes: dict[tuple[str, str | None], set[tuple[str | None, str]]] = defaultdict(set)
-    for line in lines:
-        groups[line.action_type, line.version, line.canary].append(line)
-        if line.input_hash and line.output_hash:
-            hashes[line.action_type, line.input_hash].add((line.version, line.output_hash))
-
-    def agrees(line: Line) -> bool | None:
-        if line.matches_stable is not None or line.output_hash is None:
-            return line.matches_stable
-        seen = hashes[line.action_type, line.input_hash]
-        others = {output for version, output in seen if version != line.version}
-        return line.output_hash in others if others else None
-
-    figures = []
-    for key, group in groups.items():
-        verdicts = Counter(map(agrees, group))
-        statuses = dict(Counter(line.error_code or line.status for line in group).most_common())
-        median_ms = statistics.median(line.end_ns - line.start_ns for line in group) / MILLISECOND
-        figures.append(
-            VersionFigures(*key, len(group), statuses, median_ms, verdicts[True], verdicts[False])
-        )
-    return sorted(figures, key=lambda it: it.action_type)

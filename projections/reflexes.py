@@ -12,6 +12,7 @@ from brainloop.domain.reflexes import (
 )
 from brainloop.domain.values import SECOND, Object, from_ns, to_ns, zone_named
 from brainloop.projections.clickhouse import ClickHouse
+from brainloop.projections.kpis import BY_NAME
 
 _CLOCK_SKEW_NS = 86_400 * SECOND  # by which a sensor's host may be ahead of the backend
 _CONTENT = ", anyIf(content, version = 1) AS sample, anyIf(content, type = 'reflex.acted') AS said"
@@ -19,14 +20,14 @@ _FIGURES = """
     sum(seen) AS samples,
     sum(not_read) AS unreadable,
     sum(not_recorded) AS unrecorded,
-    countIf(fired) + unrecorded AS firings,
-    (samples - unreadable - firings) / nullIf(samples, 0) AS filtered_share,
     countIf(verdict != '') AS judged,
-    countIf(verdict = 'wrong') AS false_alarms,
-    false_alarms / nullIf(judged, 0) AS false_alarm_rate,
-    quantileExactInclusive(0.5)(reaction_ms) AS reaction_p50_ms,
-    quantileExactInclusive(0.99)(reaction_ms) AS reaction_p99_ms,
-    countIf(status = 'FAILED') AS failures"""
+    countIf(status = 'FAILED') AS failures,
+    {reflex_firings.sql} AS firings,
+    {reflex_filtered_share.sql} AS filtered_share,
+    {reflex_false_alarms.sql} AS false_alarms,
+    {reflex_false_alarm_rate.sql} AS false_alarm_rate,
+    {reflex_reaction_p50_s.sql} * 1000 AS reaction_p50_ms,
+    {reflex_reaction_p99_s.sql} * 1000 AS reaction_p99_ms""".format_map(BY_NAME)
 _MOMENT = "toDateTime(intDiv(start_ns, 1000000000), {tz:String})"
 _GROUPS = {
     None: "''",

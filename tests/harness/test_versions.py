@@ -6,9 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from brainloop import ActionFailed, BrainLoopError, Harness
-from brainloop.harness.log import ReportLog
-from brainloop.harness.versions import compare
-from tests.harness.bench import Link, run
+from tests.harness.bench import run
 
 
 def test_a_swap_lets_the_call_under_way_end_on_its_own_version(harness):
@@ -57,8 +55,8 @@ def test_a_canary_that_could_not_be_told_apart_is_refused(harness, options):
         harness.add("act", lambda: 2, **options)
 
 
-def test_versions_are_compared_and_only_a_read_is_run_twice(harness, tmp_path):
-    link, stable_saw = Link(log=ReportLog(tmp_path / "ring")), []
+def test_versions_are_compared_and_only_a_read_is_run_twice(harness):
+    stable_saw = []
 
     def new(n: int):
         if n == 3:
@@ -66,14 +64,11 @@ def test_versions_are_compared_and_only_a_read_is_run_twice(harness, tmp_path):
         return n * n
 
     harness.add("act", lambda n: stable_saw.append(n) or n + n, version="1")
-    run(harness, params={"n": 5}, link=link)
     harness.add("act", new, version="2", canary=1)
-    reads = [run(harness, params={"n": n}, effect="read", link=link) for n in (0, 1, 2, 3)]
-    run(harness, params={"n": 5}, link=link)
+    reads = [run(harness, params={"n": n}, effect="read") for n in (0, 1, 2, 3)]
+    assert run(harness, params={"n": 5}).output == 25
     assert [it.matches_stable for it in reads] == [True, False, True, False]
-    assert stable_saw == [5, 0, 1, 2, 3]
-    _, canary = compare(link.log.poll())
-    assert (canary.statuses, canary.same, canary.different) == ({"SUCCESS": 4, "ERR_NEW": 1}, 2, 3)
+    assert stable_saw == [0, 1, 2, 3]
 
 
 def test_the_file_of_plugins_is_followed_while_it_runs(needs, tmp_path, caplog):
