@@ -9,25 +9,24 @@ from concurrent.futures import Future
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from types import CoroutineType
+from typing import Any, Protocol, TypeVar, runtime_checkable
 
 import msgspec
-from msgspec import Struct
 
 from brainloop.domain.commands import (
     Isolation,
     Level,
     ResourceUsage,
-    Status,
     StatusReport,
     TacticalRequest,
 )
 from brainloop.domain.contracts import DEFAULT_TIMEOUT_S, Contract
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.values import Json
 from brainloop.harness import threads
 from brainloop.harness.log import ReportLog
 from brainloop.harness.pace import BLOCKING, Pace, finish
+from brainloop.harness.protocol import Result
 
 T = TypeVar("T")
 
@@ -53,19 +52,11 @@ class Link(Protocol):
         """Sends a level below the required one."""
 
 
-class Outcome(Struct, kw_only=True):
-    status: Status = "SUCCESS"
-    output: Json = None
-    error_code: str | None = None
-    message: str | None = None
-    retryable: bool | None = None
-    suggested_action: str | None = None
+class Outcome(Result):
+    """A result, with what the Harness has seen for itself."""
+
     resource_usage: ResourceUsage | None = None
     verified: bool | None = None
-
-    @property
-    def failed(self) -> bool:
-        return self.status in ("FAILED", "TIMEOUT", "UNKNOWN")
 
 
 class OutOfTime(Exception):
@@ -102,8 +93,9 @@ class Attempt:
         """Calls a user's function, plain or async. Raises OutOfTime if `timeout_s` passes."""
         seconds = self.left_s + grace_s if "timeout_s" in self.contract.constraints else None
         if self._event_loop is None:
-            call = partial(_blocking, function, seconds)
-            return call() if seconds is None else await self.aside(call, seconds)
+            if seconds is None:
+                return _blocking(function, None)
+            return await self.aside(partial(_blocking, function, seconds), seconds)
         if inspect.iscoroutinefunction(function):
             return await _within(function(), seconds)
         result = await self.aside(function, seconds)
@@ -161,6 +153,7 @@ class Attempt:
         return asyncio.run_coroutine_threadsafe(coroutine, self._event_loop).result()
 
 
+@runtime_checkable
 class Executor(Protocol):
     """One way to run an action."""
 
@@ -180,7 +173,7 @@ class Executor(Protocol):
 
 def _blocking(function: Callable[[], Any], seconds: float | None) -> Any:
     result = function()
-    return asyncio.run(_within(result, seconds)) if inspect.iscoroutine(result) else result
+    return asyncio.run(_within(result, seconds)) if type(result) is CoroutineType else result
 
 
 async def _within(awaitable: Awaitable[T], seconds: float | None) -> T:

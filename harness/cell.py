@@ -95,7 +95,7 @@ class Cell(ABC):
         self._has_input, self._tail, keep = False, b"", False
         try:
             result = self._converse(attempt)
-            outcome, keep = Outcome(**msgspec.structs.asdict(result)), self.warm
+            outcome, keep = Outcome(*msgspec.structs.astuple(result)), self.warm
         except TimeoutError:
             outcome = attempt.timed_out("and was killed")
             self.measure()
@@ -123,7 +123,7 @@ class Cell(ABC):
         if self.process and self.process.stdout:
             self.process.stdout.close()
             self.kill(self.process)
-        for each in (self._listener, self._peer):
+        for each in (self._listener, self._peer, self.meter):
             if each:
                 each.close()
         shutil.rmtree(self.folder, ignore_errors=True)
@@ -134,7 +134,8 @@ class Cell(ABC):
         if self.process is None:
             self.launch(attempt)
             self._has_input = not self.warm
-        tick_at = time.monotonic() + _TICK_S / 5
+        # A cell that runs once is sampled early, since its figures end with it.
+        tick_at = time.monotonic() + (_TICK_S if self.warm else _TICK_S / 5)
         while (left_s := attempt.left_s) > 0:
             if self.warm and self._peer and not self._has_input:
                 self._has_input = True
@@ -229,7 +230,7 @@ class Cell(ABC):
             raise crashed if code or self.warm else garbled("ended without writing /status.json")
         what = "wrote a /status.json that"
         result = shaped(parsed(status, what), Result, what)
-        if code and not Outcome(status=result.status).failed:
+        if code and not result.failed:
             raise crashed
         if output := (self.folder / "output.json").read_bytes().strip():
             result.output = parsed(output, "wrote an /output.json that")

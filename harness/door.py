@@ -25,7 +25,7 @@ def check_contract(contract: Contract, link: Link) -> None:
         raise _final(f"ERR_CONSTRAINT_INVALID_{name}", f"{name} must be above 0, at most {most}.")
     if payloads.holds_mask((contract.params, contract.constraints)):
         raise _final("ERR_CREDENTIAL_IN_PARAMS", "It would run with a masked credential.")
-    if link.log and not link.log.has_room():
+    if link.log and not link.log.make_room():
         message = f"{BACKLOG} reports are waiting for the backend, and none is ever overwritten."
         raise ActionFailed(message, code="ERR_LOG_FULL", suggested_action="Restore the backend.")
 
@@ -40,7 +40,7 @@ def check_release(contract: Contract, release: Release, disk_limit: float) -> No
         _check_disk(folder, more_mb, disk_limit)
     if release.writes_to:
         _check_disk(Path(release.writes_to), more_mb, disk_limit)
-    elif more_mb and not release.executor.writes and has == "function":
+    elif more_mb and has == "function":
         _check_disk(Path.cwd(), more_mb, disk_limit)
 
 
@@ -67,13 +67,17 @@ class Turnstile:
         self._lock, self._inside = threading.Lock(), 0
         self._queue: dict[Future[None], float] = {}
 
-    async def enter(self, attempt: Attempt, most: float) -> None:
+    def enter(self, most: float) -> Future[None] | None:
+        """None if it is let in at once, and otherwise its turn, for `wait`."""
         with self._lock:
             if self._inside < most:
                 self._inside += 1
-                return
+                return None
             turn: Future[None] = Future()
             self._queue[turn] = most
+            return turn
+
+    async def wait(self, turn: Future[None], attempt: Attempt, most: float) -> None:
         try:
             await attempt.link.pace.wait(turn, attempt.left_s)
         except BaseException:
@@ -89,11 +93,12 @@ class Turnstile:
     def leave(self, *_: object) -> None:
         with self._lock:
             self._inside -= 1
-            turn = next((it for it, most in self._queue.items() if self._inside < most), None)
-            if turn:
-                del self._queue[turn]
-                self._inside += 1
-                turn.set_result(None)
+            for turn, most in self._queue.items():
+                if self._inside < most:
+                    del self._queue[turn]
+                    self._inside += 1
+                    turn.set_result(None)
+                    break
 
     def _withdraw(self, turn: Future[None]) -> bool:
         """False if it has been let in."""

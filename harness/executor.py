@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 import msgspec
 
-from brainloop.domain import payloads
+from brainloop.domain import limits, payloads
 from brainloop.domain.commands import StatusReport
 from brainloop.domain.contracts import LEVELS, Contract
 from brainloop.domain.errors import BrainLoopError
@@ -74,6 +74,8 @@ class Harness:
     ) -> Callable[[F], F]: ...
     def action(self, function: Any = None, /, *, name: str | None = None, **options: Any) -> Any:
         """Adds a function under its own name, or under `name`."""
+        if isinstance(function, str):
+            raise TypeError(f"Give the name as `name={function!r}`.")
 
         def register(function: F) -> F:
             self.add(name or function.__name__, function, **options)
@@ -85,6 +87,11 @@ class Harness:
         self, name: str, run: Executor | Callable[..., Any], /, **options: Unpack[Options]
     ) -> None:
         """Replaces the stable version from the next call on, or with `canary` stands beside it."""
+        if not (callable(run) or isinstance(run, Executor)):
+            raise TypeError(f"An action is a function, a Jail or a Container, not {run!r}.")
+        if unknown := options.keys() - Options.__annotations__.keys():
+            known = ", ".join(Options.__annotations__)
+            raise TypeError(f"{min(unknown)!r} is not one of {known}. Limits go in the policy.")
         release = Release(Function(run) if callable(run) else run, **options)
         before = self._actions.get(name)
         if not release.canary:
@@ -135,7 +142,8 @@ class Harness:
             release.concurrency or math.inf, contract.constraints.get("max_concurrency", math.inf)
         )
         turnstile = self._turnstiles[contract.action_type]
-        await turnstile.enter(attempt, most)
+        if turn := turnstile.enter(most):
+            await turnstile.wait(turn, attempt, most)
         try:
             door.check_release(contract, release, self._disk_limit)
             outcome = await release.executor.run(attempt)
@@ -186,9 +194,11 @@ class Harness:
 
 
 def _report(attempt: Attempt, release: Release | None, outcome: Outcome) -> StatusReport:
-    contract, status = attempt.contract, outcome.status
-    output = None if outcome.failed and outcome.output is None else _reportable(outcome.output)
-    if status in LEVELS and not contract.reached_by(status):
+    contract, status, failed = attempt.contract, outcome.status, outcome.failed
+    output = None if failed and outcome.output is None else _reportable(outcome.output)
+    if status == "SUCCESS" and contract.level == "LAUNCHED":
+        status = "LAUNCHED"  # which is all that returning shows
+    elif contract.level and status in LEVELS and not contract.reached_by(status):
         status = "SUCCESS"  # it has ended below its level, which makes it a false success
     code = outcome.error_code
     return StatusReport(
@@ -199,11 +209,11 @@ def _report(attempt: Attempt, release: Release | None, outcome: Outcome) -> Stat
         start_ns=attempt.start_ns,
         end_ns=max(attempt.start_ns, time.time_ns()),
         output=output,
-        output_hash=None if outcome.failed else digest(output),
+        output_hash=None if failed else digest(output),
         error_code=re.sub(r"[^\w.-]", "_", str(code))[:256] if code else None,
         retryable=None if outcome.retryable is None else bool(outcome.retryable),
-        message=_text(outcome.message),
-        suggested_action=_text(outcome.suggested_action),
+        message=outcome.message and _text(outcome.message),
+        suggested_action=outcome.suggested_action and _text(outcome.suggested_action),
         resource_usage=outcome.resource_usage,
         verified=outcome.verified,
         version=release.version if release else None,
@@ -215,14 +225,31 @@ def _report(attempt: Attempt, release: Release | None, outcome: Outcome) -> Stat
 def _reportable(output: object) -> Json:
     """As it will be stored. The effect has happened, so no output may keep it off the record."""
     try:
-        output = payloads.cut_if_large(
-            msgspec.to_builtins(output, builtin_types=(Decimal,), enc_hook=plain)
-        )
-        return payloads.parse(payloads.masked(payloads.encode(output)))
-    except (BrainLoopError, TypeError, ValueError, RecursionError):
-        return {"not_json": _text(repr(output))}
+        data = _encoded(output)
+        if len(data) > limits.OUTPUT_BYTES:
+            data = payloads.encode(payloads.cut_if_large(payloads.parse(data)))
+        if payloads.is_shallow(data):
+            return payloads.masked_value(payloads.parse(data), data)
+    except Exception:  # its own methods may raise anything
+        pass
+    return {"not_json": _text(_describe(output))}
 
 
-def _text(text: str | None) -> str | None:
+def _encoded(output: object) -> bytes:
+    try:
+        return payloads.encode(output)
+    except BrainLoopError:
+        plainer = msgspec.to_builtins(output, builtin_types=(Decimal,), enc_hook=plain)
+        return payloads.encode(plainer)
+
+
+def _text(text: object) -> str:
     # Masked before it is cut, since half a credential would not be recognised.
-    return text and _reportable(str(text)[: 10 * _TEXT_CHARACTERS])[:_TEXT_CHARACTERS]
+    return str(_reportable(str(text)[: 10 * _TEXT_CHARACTERS]))[:_TEXT_CHARACTERS]
+
+
+def _describe(output: object) -> str:
+    try:
+        return repr(output)
+    except Exception:
+        return object.__repr__(output)

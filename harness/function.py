@@ -22,32 +22,33 @@ class Function:
         self._is_async = inspect.iscoroutinefunction(function)
 
     async def run(self, attempt: Attempt) -> Outcome:
-        it = attempt.contract
-        context = ActionContext(
-            it.action_id, it.intent_id, it.attempt, it.constraints, None, attempt.ask
-        )
-        call = partial(self._function, **self.parameters.arguments(it.params, context))
-        cpu_ns: list[int] = []
+        it, outcome, context = attempt.contract, Outcome("SUCCESS"), None
+        if self.parameters.contexts:
+            context = ActionContext(
+                it.action_id, it.intent_id, it.attempt, it.constraints, None, attempt.ask
+            )
+        arguments = self.parameters.arguments(it.params, context)
+        if self._is_async:  # its thread spends time on other tasks too
+            call = partial(self._function, **arguments)
+        else:
+            call = partial(self._timed, arguments, outcome)
         try:
-            # The thread of an async function spends its time on other tasks too.
-            output = await attempt.call(call if self._is_async else partial(_timed, call, cpu_ns))
-            outcome = Outcome(status=context.level or "SUCCESS", output=output)
+            outcome.output = await attempt.call(call)
         except OutOfTime:
             fate = "and was cancelled" if self._is_async else "and may still be running"
             return attempt.timed_out(fate)
         except Exception as error:
-            outcome = Outcome(**status_of(error))
-        if cpu_ns:
-            outcome.resource_usage = ResourceUsage(cpu_ms=cpu_ns[0] / 1e6)
+            return Outcome(**status_of(error), resource_usage=outcome.resource_usage)
+        if context and context.level:
+            outcome.status = context.level
         return outcome
 
     def close(self) -> None:
         pass
 
-
-def _timed(call: Callable[[], Any], cpu_ns: list[int]) -> Any:
-    before = time.thread_time_ns()
-    try:
-        return call()
-    finally:
-        cpu_ns.append(time.thread_time_ns() - before)
+    def _timed(self, arguments: dict[str, Any], outcome: Outcome) -> Any:
+        before = time.thread_time_ns()
+        try:
+            return self._function(**arguments)
+        finally:
+            outcome.resource_usage = ResourceUsage(cpu_ms=(time.thread_time_ns() - before) / 1e6)

@@ -18,6 +18,7 @@ from brainloop.harness.ring import Entry, Ring
 
 SLOTS = 4096
 BACKLOG = 3072  # the other slots are kept for actions that are under way
+_UNCOUNTED = 16  # attempts in a row that rely on one count of the backlog
 _SLOT_BYTES = 2048
 _NAME_CHARACTERS = 70  # five such names fit a slot, whatever the script
 _ABANDONED_NS = 10 * SECOND
@@ -66,9 +67,14 @@ class ReportLog:
             message = f"The Harness cannot keep its reports in {path}: {error.strerror}."
             raise BrainLoopError("ERR_INVALID", message) from None
         self._in_hand: dict[str, int] = {}  # reports that this process is about to send
+        self._room = 0  # attempts that may start before the backlog is counted again
 
-    def has_room(self) -> bool:
-        return self._ring.backlog() < BACKLOG
+    def make_room(self) -> bool:
+        """Whether one more attempt may start."""
+        if self._room <= 0:
+            self._room = min(BACKLOG - self._ring.backlog(), _UNCOUNTED)
+        self._room -= 1
+        return self._room >= 0
 
     def append(self, contract: Contract, report: StatusReport) -> None:
         line, parcel = _encode(_line(contract, report)), _encode((report, contract.intent_id))

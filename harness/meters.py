@@ -18,6 +18,9 @@ DEFAULT_FILE_MB = 1024
 
 _MOUNT = Path("/sys/fs/cgroup")
 _V1_CONTROLLERS = ("memory", "pids", "cpuacct")
+_PIDS_GAUGES = ("pids.current", "pids.events")
+_V1_GAUGES = ("cpuacct.usage", "memory.max_usage_in_bytes", "memory.oom_control", *_PIDS_GAUGES)
+_V2_GAUGES = ("cpu.stat", "memory.peak", "memory.events", *_PIDS_GAUGES)
 _AGENT_LEAF = "brainloop-agent"
 # Where podman and Docker put a container: by cgroupfs, by systemd, and rootless.
 _CONTAINER_PLACES = (
@@ -57,13 +60,19 @@ class Meter(Protocol):
     def read(self) -> Reading | None:
         """None once there is nothing left to read."""
 
+    def close(self) -> None: ...
+
 
 class Cgroup:
     """One folder under cgroup v2, or one for each controller under v1."""
 
     def __init__(self, folders: list[Path]) -> None:
         self._folders, self._v2 = folders, len(folders) == 1
-        self._memory, self._pids, self._cpu = folders * 3 if self._v2 else folders
+        self._memory, self._pids, cpu = folders * 3 if self._v2 else folders
+        names = _V2_GAUGES if self._v2 else _V1_GAUGES
+        homes = (cpu, self._memory, self._memory, self._pids, self._pids)
+        self._gauges = [home / name for home, name in zip(homes, names, strict=True)]
+        self._descriptors: list[int] = []  # kept open, since each warm call reads them all
 
     @classmethod
     def create(cls, bounds: Bounds) -> "Cgroup | None":
@@ -96,19 +105,18 @@ class Cgroup:
 
     def read(self) -> Reading | None:
         try:
-            if self._v2:
-                cpu_ms = _number(self._cpu, "cpu.stat", b"usage_usec") / 1e3
-                peak = _number(self._memory, "memory.peak")
-                kills = _number(self._memory, "memory.events", b"oom_kill")
-            else:
-                cpu_ms = _number(self._cpu, "cpuacct.usage") / 1e6
-                peak = _number(self._memory, "memory.max_usage_in_bytes")
-                kills = _number(self._memory, "memory.oom_control", b"oom_kill")
-            tasks = _number(self._pids, "pids.current")
-            refused = _number(self._pids, "pids.events", b"max")
-            return Reading(cpu_ms, peak, tasks, kills > 0, refused > 0)
+            for gauge in self._gauges[len(self._descriptors) :]:
+                self._descriptors.append(os.open(gauge, os.O_RDONLY))
+            cpu, peak, kills, tasks, refusals = [os.pread(it, 8192, 0) for it in self._descriptors]
         except OSError:
             return None
+        cpu_ms = _after(cpu, b"usage_usec") / 1e3 if self._v2 else int(cpu) / 1e6
+        over = _after(kills, b"oom_kill") > 0, _after(refusals, b"max") > 0
+        return Reading(cpu_ms, int(peak), int(tasks), *over)
+
+    def close(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
 
     def remove(self) -> None:
         for folder in self._folders:
@@ -147,13 +155,17 @@ class Rlimits:
         over = self._peak > self._bounds.memory_bytes, tasks > self._bounds.processes
         return Reading(ticks * 1000 / os.sysconf("SC_CLK_TCK"), self._peak, tasks, *over)
 
+    def close(self) -> None:
+        pass
+
 
 def _held_kb(folder: str, *, alone: bool) -> int:
     """Memory of its own, and not the libraries that it maps."""
     if alone:  # the kernel knows one process's peak, also between two looks
-        most, of_files = _numbers(folder, "status", b"VmHWM:", b"RssFile:")
-        return most - of_files
-    return sum(_numbers(folder, "smaps_rollup", b"Pss_Anon:", b"Pss_Shmem:"))  # forks share pages
+        status = _read(folder, "status")
+        return _after(status, b"VmHWM:") - _after(status, b"RssFile:")
+    shares = _read(folder, "smaps_rollup")  # forks share pages
+    return _after(shares, b"Pss_Anon:") + _after(shares, b"Pss_Shmem:")
 
 
 def set_rlimit(pid: int, kind: int, most: int) -> None:
@@ -220,16 +232,12 @@ def _v2_home(own: Path) -> Path:
     return home
 
 
-def _number(folder: Path, name: str, key: bytes | None = None) -> int:
-    return _numbers(folder, name, key)[0] if key else int(_read(folder, name))
+def _after(text: bytes, key: bytes) -> int:
+    words = text.split()
+    return int(words[words.index(key) + 1])
 
 
-def _numbers(folder: Path | str, name: str, *keys: bytes) -> list[int]:
-    words = _read(folder, name).split()
-    return [int(words[words.index(key) + 1]) for key in keys]
-
-
-def _read(folder: Path | str, name: str) -> bytes:
+def _read(folder: str, name: str) -> bytes:
     """Several are read on each warm call, where `Path.read_bytes` would double the cost."""
     descriptor = os.open(f"{folder}/{name}", os.O_RDONLY)
     try:

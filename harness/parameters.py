@@ -15,21 +15,29 @@ _NAMED = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONL
 class Parameters:
     def __init__(self, function: Callable[..., Any]) -> None:
         given = inspect.signature(function).parameters.values()
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise TypeError("An action cannot be a generator: calling it would run nothing.")
+        for it in given:
+            if it.kind is it.POSITIONAL_ONLY and it.default is it.empty:
+                raise TypeError(f"An action takes its params by name, but {it.name!r} cannot be.")
         named = [it for it in given if it.kind in _NAMED]
-        self._contexts = [it.name for it in named if "ActionContext" in str(it.annotation)]
-        named = [it for it in named if it.name not in self._contexts]
+        self.contexts = [it.name for it in named if "ActionContext" in str(it.annotation)]
+        named = [it for it in named if it.name not in self.contexts]
         scope = getattr(inspect.unwrap(function), "__globals__", {})
         self._hints = {it.name: _hint(it, scope) for it in named}
         self._required = [it.name for it in named if it.default is it.empty]
         self._takes_more = any(it.kind is it.VAR_KEYWORD for it in given)
 
-    def arguments(self, params: dict[str, Any], context: ActionContext) -> dict[str, Any]:
+    def arguments(self, params: dict[str, Any], context: ActionContext | None) -> dict[str, Any]:
         """The params as the types that the function names. Raises ActionFailed if they are not."""
-        arguments = {name: self._converted(name, value) for name, value in params.items()}
+        arguments, hints = params.copy(), self._hints
+        for name, value in params.items():
+            if hints.get(name) is not type(value):
+                arguments[name] = self._converted(name, value)
         for name in self._required:
             if name not in arguments:
                 raise _mismatch(f"The function needs the parameter {name!r}.")
-        for name in self._contexts:
+        for name in self.contexts:
             arguments[name] = context
         return arguments
 
@@ -48,13 +56,13 @@ class Parameters:
         if name not in self._hints and not self._takes_more:
             raise _mismatch(f"The function has no parameter {name!r}.")
         hint = self._hints.get(name, Any)
-        if hint is Any or hint is type(value):
+        if hint is Any:
             return value
         if type(value) is float and value.is_integer():
             value = int(value)  # JSON Schema takes 3.0 for an integer, and so has the Loop
         try:
             return msgspec.convert(value, hint, str_keys=True, dec_hook=_build)
-        except msgspec.ValidationError as error:
+        except Exception as error:  # the hinted class may raise anything
             raise _mismatch(f"Parameter {name!r}: {error}.") from None
 
 

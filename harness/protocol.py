@@ -34,6 +34,10 @@ class Result(Struct):
     retryable: bool | None = None
     suggested_action: str | None = None
 
+    @property
+    def failed(self) -> bool:
+        return self.status in ("FAILED", "TIMEOUT", "UNKNOWN")
+
 
 class Question(Struct, forbid_unknown_fields=True):
     question: str

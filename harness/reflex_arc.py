@@ -1,6 +1,7 @@
 """From a sample to an action, in the caller's own thread, with no network to wait for."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -11,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from brainloop.domain import payloads
+from brainloop.domain import limits, payloads
 from brainloop.domain.conditions import Unevaluable, condition
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy import Reflex
@@ -33,7 +34,7 @@ class Arc:
         self._name, self._agent, self._actions, self._ring = name, agent, actions, ring
         self.orders = Orders(policy=None, rule=None)
         self._lock, self._counts = threading.Lock(), Counter[str]()
-        self._fired_ns: int | None = None
+        self._fired_ns = -math.inf
         self._run, self._serial = token_hex(6), count(1)
 
     def follow(self, orders: Orders) -> None:
@@ -64,7 +65,8 @@ class Arc:
 
     def _set_off(self, rule: Reflex, sample: Object, now_ns: int) -> bool:
         self._counts["samples"] += 1
-        if self._fired_ns is not None and 0 <= now_ns - self._fired_ns < rule.cooldown_s * SECOND:
+        # Another thread may have fired on a later sample while this one waited for the lock.
+        if rule.cooldown_s and now_ns < self._fired_ns + rule.cooldown_s * SECOND:
             return False
         try:
             return fires(rule, sample)
@@ -78,10 +80,16 @@ class Arc:
         outcome: Object = {"status": "SUCCESS"}
         start_ns = time.perf_counter_ns()
         try:
+            if rule.action not in self._actions:  # a later version of the policy names it
+                raise LookupError(f"This reflex's `actions` do not hold {rule.action}")
             self._actions[rule.action](**rule.params)
         except Exception as error:  # the next sample must still be sensed
             _log.exception("The action %s of reflex %s failed", rule.action, self._name)
-            outcome = {"status": "FAILED", "message": f"{type(error).__name__}: {error}"[:200]}
+            # Masked before it is cut, since half a credential would not be recognised.
+            message = payloads.masked_text(
+                f"{type(error).__name__}: {error}".encode(errors="replace").decode()
+            )
+            outcome = {"status": "FAILED", "message": message[:200]}
         if firing_id:
             took_ns, reaction_ns = time.perf_counter_ns() - start_ns, start_ns - sensed_ns
             self._write(
@@ -122,7 +130,10 @@ def _plain(sample: Object) -> Object:
         if len(data) > SAMPLE_BYTES:
             message = f"The sample has {len(data):,} bytes, and the limit is {SAMPLE_BYTES:,}."
             raise BrainLoopError("ERR_TOO_LARGE", message)
+        if not payloads.is_shallow(data):
+            message = f"A sample may nest {limits.NESTING} levels deep at most."
+            raise BrainLoopError("ERR_TOO_LARGE", message)
         return msgspec.json.decode(data, type=dict)
-    except (AttributeError, TypeError, ValueError) as error:
+    except (AttributeError, TypeError, ValueError, RecursionError) as error:
         message = f"A sample is a dict of JSON values: {error}."
         raise BrainLoopError("ERR_INVALID", message) from None

@@ -21,7 +21,7 @@ _MAGIC = b"BLRING01"
 _SHAPE = struct.Struct("<8sII")  # magic, slots, bytes in a slot
 _NEWEST = struct.Struct("<Q")
 _SLOT = struct.Struct("<QIII")  # number, checksum, bytes of the record, bytes of the attachment
-_STATES_AT = _SHAPE.size + _NEWEST.size
+_NEWEST_AT, _STATES_AT = _SHAPE.size, _SHAPE.size + _NEWEST.size
 _EMPTY, _UNSHIPPED, _SHIPPED = range(3)
 
 
@@ -77,49 +77,39 @@ class Ring:
         room = self._slot_bytes - _SLOT.size
         if len(record) > room:
             raise ValueError(f"A record holds {room} bytes at most, not {len(record)}")
-        inline = len(record) + len(attachment) <= room
+        inline, memory = len(record) + len(attachment) <= room, self._map
         with self._lock:
-            first = self._newest() + 1
-            for number in range(first, first + self.slots):
-                if self._map[self._state_at(number)] != _UNSHIPPED:
-                    break
-            else:
-                return None
+            first = number = self._newest() + 1
+            while memory[state_at := _STATES_AT + number % self.slots] == _UNSHIPPED:
+                number += 1
+                if number == first + self.slots:
+                    return None
             if not inline:
                 self._overflow(number).touch(0o600)
                 self._overflow(number).write_bytes(attachment)
             head = _SLOT.pack(number, crc32(record), len(record), len(attachment))
             data, at = head + record + (attachment if inline else b""), self._slot_at(number)
-            self._map[self._state_at(number)] = _EMPTY
-            self._map[_SHAPE.size : _STATES_AT] = _NEWEST.pack(number)
-            self._map[at : at + len(data)] = data
-            self._map[self._state_at(number)] = _UNSHIPPED
+            memory[state_at] = _EMPTY
+            memory[_NEWEST_AT:_STATES_AT] = _NEWEST.pack(number)
+            memory[at : at + len(data)] = data
+            memory[state_at] = _UNSHIPPED
             return number
 
     def mark_shipped(self, number: int) -> None:
-        with self._lock:
-            at = self._slot_at(number)
-            found, _, record_bytes, attached = _SLOT.unpack_from(self._map, at)
-            if found != number or self._map[self._state_at(number)] != _UNSHIPPED:
-                return
-            start = _SLOT.size + record_bytes
-            if start + attached <= self._slot_bytes:
-                self._map[at + start : at + start + attached] = bytes(attached)
-            else:
-                self._overflow(number).unlink(missing_ok=True)
-            self._map[self._state_at(number)] = _SHIPPED
+        # The lock keeps a writer from reusing the slot meanwhile, after another has shipped it.
+        # It costs more than all the rest, and is spared while writers are half a ring away.
+        if self._newest() - number < self.slots // 2:
+            self._wipe(number)
+        else:
+            with self._lock:
+                self._wipe(number)
 
     def backlog(self) -> int:
-        states = self._map[_STATES_AT : self._slots_at]
-        return states.count(_UNSHIPPED) if _UNSHIPPED in states else 0  # `in` is far quicker
+        return self._map[_STATES_AT : self._slots_at].count(_UNSHIPPED)
 
     def unshipped_numbers(self) -> list[int]:
         """Oldest first."""
         return sorted(map(self._number_in, self._unshipped_slots()))
-
-    def unshipped(self) -> list[Entry]:
-        """Oldest first."""
-        return [entry for number in self.unshipped_numbers() if (entry := self.waiting(number))]
 
     def waiting(self, number: int) -> Entry | None:
         """That entry with its attachment, if it is unshipped."""
@@ -166,6 +156,18 @@ class Ring:
             raise BrainLoopError("ERR_INVALID", message)
         return slots, slot_bytes
 
+    def _wipe(self, number: int) -> None:
+        at, state_at = self._slot_at(number), self._state_at(number)
+        found, _, record_bytes, attached = _SLOT.unpack_from(self._map, at)
+        if found != number or self._map[state_at] != _UNSHIPPED:
+            return
+        start = _SLOT.size + record_bytes
+        if start + attached <= self._slot_bytes:
+            self._map[at + start : at + start + attached] = bytes(attached)
+        else:
+            self._overflow(number).unlink(missing_ok=True)
+        self._map[state_at] = _SHIPPED
+
     def _record(self, number: int) -> bytes | None:
         """None also for a slot that a power cut has torn."""
         at = self._slot_at(number)
@@ -183,7 +185,8 @@ class Ring:
         return int(_SLOT.unpack_from(self._map, self._slot_at(index))[0])
 
     def _newest(self) -> int:
-        return int(_NEWEST.unpack_from(self._map, _SHAPE.size)[0])
+        number: int = _NEWEST.unpack_from(self._map, _NEWEST_AT)[0]
+        return number
 
     def _state_at(self, number: int) -> int:
         return _STATES_AT + number % self.slots

@@ -263,3 +263,43 @@ def test_the_real_effect_is_looked_for(harness, tmp_path):
     assert [it.verified for it in found] == [True, False, None]
     assert found[1].error_code == "ERR_EFFECT_MISSING"
     assert "FileNotFoundError" in found[1].message
+
+
+@pytest.mark.parametrize("probes", [{}, {"healthy": bool}])
+def test_an_action_that_has_returned_is_launched(harness, probes):
+    harness.add("act", lambda: None, **probes)
+    assert run(harness, level="LAUNCHED").status == "LAUNCHED"
+
+
+def test_what_could_not_run_as_an_action_is_refused_when_it_is_added(harness):
+    def never_runs():
+        yield
+
+    for words, action, options in (
+        ("generator", never_runs, {}),
+        ("by name", lambda order, /: None, {}),
+        ("a function, a Jail or a Container", "tools.py:resize", {}),
+        ("Limits go in the policy", lambda: None, {"timeout_s": 3}),
+    ):
+        with pytest.raises(TypeError, match=words):
+            harness.add("act", action, **options)
+    with pytest.raises(TypeError, match="name='act'"):
+        harness.action("act")
+
+
+def test_a_class_that_raises_leaves_a_report_all_the_same(harness):
+    class Sku:
+        def __init__(self, code):
+            self.number = {"A": 1}[code]
+
+        def __repr__(self):
+            raise RuntimeError
+
+        tolist = __repr__
+
+    @harness.action
+    def act(sku: Sku):
+        return sku
+
+    assert run(harness, params={"sku": "B"}).error_code == "ERR_PARAMS_MISMATCH"
+    assert "Sku object" in run(harness, params={"sku": "A"}).output["not_json"]

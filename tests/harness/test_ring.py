@@ -12,6 +12,10 @@ from brainloop.harness.ring import Ring
 from tests.harness.bench import Link, run
 
 
+def unshipped(ring):
+    return [ring.waiting(number) for number in ring.unshipped_numbers()]
+
+
 def test_an_unshipped_entry_is_never_overwritten_and_holds_up_no_other(tmp_path):
     dice, ring, waiting = random.Random(4), Ring(tmp_path / "ring", slots=8, slot_bytes=64), {}
     for step in range(600):
@@ -25,7 +29,7 @@ def test_an_unshipped_entry_is_never_overwritten_and_holds_up_no_other(tmp_path)
         elif waiting:
             ring.mark_shipped(number := dice.choice(list(waiting)))
             del waiting[number]
-        assert ring.unshipped() == [(number, *entry) for number, entry in waiting.items()]
+        assert unshipped(ring) == [(number, *entry) for number, entry in waiting.items()]
         assert {entry.number for entry in ring.poll()} >= waiting.keys()
 
 
@@ -50,7 +54,7 @@ def test_writers_that_are_killed_lose_nothing_that_they_had_appended(tmp_path):
         lines += writer.stdout.readlines()
         writer.communicate()
         appended |= {b"%b %d" % (name.encode(), int(n)) for n in lines}
-    entries = Ring(tmp_path / "ring").unshipped()
+    entries = unshipped(Ring(tmp_path / "ring"))
     assert {entry.record for entry in entries} >= appended
     assert all(it.attachment == it.record * (int(it.record[2:]) % 9) for it in entries)
 
@@ -64,7 +68,7 @@ def test_a_torn_entry_is_dropped_and_its_slot_used_again(tmp_path):
     file.write_bytes(file.read_bytes().replace(b"torn", b"to\0\0"))
     ring = Ring(file)
     ring.append(b"new")
-    assert [entry.record for entry in ring.unshipped()] == [b"whole", b"new"]
+    assert [entry.record for entry in unshipped(ring)] == [b"whole", b"new"]
 
 
 def test_another_file_is_not_taken_for_a_ring(tmp_path):
