@@ -110,6 +110,12 @@ def test_enforcing_the_rule_lowers_false_successes_in_the_history(demo):
     assert min(shadow["verified"], enforced["verified"]) >= 300
 
 
+def test_the_history_has_a_canary_and_drifting_output(demo):
+    stable, canary = (it for it in demo.action_versions() if it.action == "measure")
+    assert 0 < canary.matched <= canary.compared == canary.attempts < stable.attempts / 10
+    assert demo.kpis()["drifting_inputs"] > 0
+
+
 def test_running_it_again_changes_nothing_and_keeps_your_fix(copy, cli):
     def files():
         return {it: it.stat().st_mtime_ns for it in (copy / "demo").rglob("*")}

@@ -31,6 +31,7 @@ from brainloop.store.draft import Draft
 
 ZONE = ZoneInfo("Asia/Shanghai")
 PANELS_A_DAY = 24
+CANARY_SHARE = 0.05
 PARTS = {"door": "车门", "bonnet": "引擎盖", "wing": "翼子板"}
 _NAMES = {it.shape: it.name for it in COMMAND_TYPES}
 
@@ -64,8 +65,10 @@ class Shift:
         tags = {"simulated": "true", "part": part}
         self.send(commands.Intent, id=self.intent_id, goal=goal, agent="inspection", tags=tags)
         self.photograph(self.act("photograph", {"panel": panel}, "Take its picture.").contracts[0])
-        answer = self.act("measure", {"panel": panel}, "Look for scratches.")
-        self.report(answer.contracts[0], 0.5, output={"scratch_mm": scratch_mm})
+        self.measure(panel, scratch_mm, "Look for scratches.")
+        if scratch_mm == 1.0:  # the same picture then gives another length: its output drifts
+            scratch_mm = 1.1
+            self.measure(panel, scratch_mm, "It lies on the line between two grades.")
 
         right = grade_for(scratch_mm)
         given = "minor" if dice.random() < {"severe": 0.25, "pass": 0.006}.get(right, 0) else right
@@ -86,6 +89,16 @@ class Shift:
             self.wait(0.1, 0.11)
             self.send(commands.Claim, action_id=contract.action_id)
         self.report(contract, 0.4, output={"width_px": 2048})
+
+    def measure(self, panel: str, scratch_mm: float, reason: str) -> None:
+        """Version 2 is on trial. It is quicker, and disagrees on long scratches."""
+        [contract] = self.act("measure", {"panel": panel}, reason).contracts
+        output = {"scratch_mm": scratch_mm}
+        if self.dice.random() < CANARY_SHARE:
+            trial = {"version": "2", "canary": True, "matches_stable": scratch_mm < 6}
+            self.report(contract, 0.3, output=output, **trial)
+        else:
+            self.report(contract, 0.5, output=output, version="1")
 
     def review(self, given: str, right: str) -> None:
         """A gauge further down checks most panels, and a person samples some."""

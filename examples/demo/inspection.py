@@ -65,7 +65,7 @@ def run(premises: Premises) -> list[IntentView]:
         (line / f"{panel}.raw").write_bytes(bytes(dark_px).center(width_px, b"\xe0"))
         return {"width_px": width_px}
 
-    @harness.action
+    @harness.action(version="1")
     def measure(context: ActionContext, panel: str) -> dict[str, float]:
         row = (line / f"{panel}.raw").read_bytes()
         px_a_mm = len(row) / PANEL_MM
