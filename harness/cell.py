@@ -75,6 +75,9 @@ class Cell(ABC):
     def measure(self) -> None:
         self.reading = (self.meter and self.meter.read()) or self.reading
 
+    def check_writing(self) -> None:  # noqa: B027
+        """Raises a Breach if this call's files, taken together, are too large."""
+
     def spawn(self, command: list[str], **options: Any) -> None:
         self.process = subprocess.Popen(
             command,
@@ -147,6 +150,7 @@ class Cell(ABC):
                     return result
             if time.monotonic() >= tick_at:
                 self._check()
+                self.check_writing()
                 tick_at = time.monotonic() + _TICK_S
         raise TimeoutError
 

@@ -18,6 +18,7 @@ from typing import Unpack
 import msgspec
 
 from brainloop.domain.commands import Isolation
+from brainloop.domain.limits import MIB
 from brainloop.harness import threads
 from brainloop.harness.attempt import Attempt, Outcome
 from brainloop.harness.cell import Cell
@@ -29,9 +30,10 @@ from brainloop.harness.meters import (
     cgroup_homes,
     processes_beside,
     set_rlimit,
+    written_bytes,
 )
 from brainloop.harness.plugin import Access, Plugin, unavailable
-from brainloop.harness.protocol import FILES, SOCKET
+from brainloop.harness.protocol import FILES, SOCKET, exceeded
 
 IDLE_WORKERS = 8
 
@@ -137,6 +139,17 @@ class _Jailed(Cell):
         self._arguments, self._env = self._layout(jail), _ENVIRONMENT | jail.env
         self._cgroup: Cgroup | None = None
         self._pid = self._pidfd = -1
+        self._writes, self._written_before = bool(jail.writes), 0
+
+    def call(self, attempt: Attempt) -> Outcome:
+        if self._writes and self.process:
+            self._written_before = written_bytes(self._pid)
+        return super().call(attempt)
+
+    def check_writing(self) -> None:
+        most = self.bounds.file_bytes
+        if self._writes and written_bytes(self._pid) - self._written_before > most:
+            raise exceeded(f"wrote more than {most / MIB:g} MB to disk")
 
     def launch(self, attempt: Attempt) -> None:
         """Bubblewrap holds the plugin back until its limits are in place."""

@@ -168,6 +168,16 @@ def _held_kb(folder: str, *, alone: bool) -> int:
     return _after(shares, b"Pss_Anon:") + _after(shares, b"Pss_Shmem:")
 
 
+def written_bytes(pid: int) -> int:
+    """What a jail's processes, also those that have ended, have put on disks and not taken back."""
+    total = 0
+    for folder in processes_beside(pid):
+        with suppress(OSError, ValueError):  # it has just ended
+            io = _read(folder, "io")
+            total += _after(io, b"write_bytes:") - _after(io, b"cancelled_write_bytes:")
+    return total
+
+
 def set_rlimit(pid: int, kind: int, most: int) -> None:
     most = within_own(kind, most)
     resource.prlimit(pid, kind, (most, most))

@@ -101,7 +101,9 @@ class ModelBrain:
             replies.append(reply := await self._complete(messages, schema))
             said = reply.choices[0].message.content or ""
             try:
-                return replace(read(said), **self._spend(replies))
+                # An endpoint that ignores the schema tends to fence its JSON as Markdown.
+                bare = said.strip().removeprefix("```json").strip("`")
+                return replace(read(bare), **self._spend(replies))
             except ValueError as error:
                 cut = reply.choices[0].finish_reason == "length"
                 fault = "It was cut off at the limit of tokens" if cut else str(error)

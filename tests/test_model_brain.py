@@ -206,3 +206,8 @@ def test_the_prompt_holds_no_credential_and_no_flood(client, model):
     assert "hunter2" not in prompt
     assert shown(model.asked[1])["done"][0]["output"]["cut"]
     assert len(prompt) < 25_000
+
+
+def test_json_in_a_markdown_fence_is_read(client, model):
+    fenced = [f"```json\n{json.dumps(it)}\n```\n" for it in (look(), pay(), step("finish"))]
+    assert run(client, model.brain(*fenced)).state == "completed"

@@ -268,3 +268,21 @@ def test_limits_hold_for_a_user_who_is_not_root_and_has_no_cgroup():
         *("eat_memory", "ERR_RESOURCE_EXCEEDED", "eat_memory_together", "ERR_RESOURCE_EXCEEDED"),
         *("fork", "ERR_RESOURCE_EXCEEDED", "program", "measured", "left", "0"),
     ], done.stderr
+
+
+def test_many_small_files_count_together_and_each_call_starts_from_none(harness, tmp_path):
+    (tmp_path / "tool.py").write_text(
+        "import pathlib, time, uuid\n"
+        "def litter(files: int, pause_s: float):\n"
+        "    for _ in range(files):\n"
+        "        pathlib.Path('out', uuid.uuid4().hex).write_bytes(bytes(1 << 18))\n"
+        "    time.sleep(pause_s)\n"
+    )
+    (tmp_path / "out").mkdir()
+    harness.add("act", Jail("tool.py:litter", write=["out"], folder=tmp_path))
+    reports = [
+        run(harness, params={"files": files, "pause_s": pause_s}, limits={"max_disk_mb": 1})
+        for files, pause_s in ((3, 0.1), (3, 0.1), (8, 30))
+    ]
+    assert [it.error_code for it in reports] == [None, None, "ERR_RESOURCE_EXCEEDED"]
+    assert "more than 1 MB to disk" in reports[-1].message
