@@ -1,5 +1,6 @@
 """Counts each objective in each segment of time. Any period is then a sum of segments."""
 
+from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
 from fractions import Fraction
@@ -153,9 +154,11 @@ class Counter:
         return self._clickhouse.query([query], selection.parameters, fresh=False).tables[0]
 
 
-def overlap_s(interval: Interval, others: Iterable[Interval]) -> Fraction:
+def overlap_s(interval: Interval, others: list[Interval]) -> Fraction:
+    """`others` are in order, and disjoint."""
     start, end = interval
-    return Fraction(sum(max(0, min(end, it[1]) - max(start, it[0])) for it in others), SECOND)
+    near = others[max(0, bisect(others, (start,)) - 1) : bisect(others, (end,))]
+    return Fraction(sum(max(0, min(end, it[1]) - max(start, it[0])) for it in near), SECOND)
 
 
 def _of_reflexes(objective: Objective) -> bool:

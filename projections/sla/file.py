@@ -12,6 +12,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
 from msgspec import Meta, field
+from ruamel.yaml.nodes import MappingNode
 
 from brainloop.domain import limits, yaml_file
 from brainloop.domain.errors import BrainLoopError
@@ -52,7 +53,7 @@ class _File(Value, frozen=True, kw_only=True):
     name: Name
     customer: Name | None = None
     agent: Name | None = None
-    tags: Annotated[dict[Name, Label | int], Meta(max_length=limits.TAGS)] = {}
+    tags: Annotated[dict[Name, Label], Meta(max_length=limits.TAGS)] = {}
     timezone: str = "UTC"
     service_hours: _Hours | Annotated[list[_Hours], Meta(max_length=50)] | None = None
     maintenance: Annotated[list[_Window], Meta(max_length=WINDOWS)] | None = None
@@ -79,6 +80,9 @@ def parse_sla(text: str, file: str = "sla") -> Sla:
         raise BrainLoopError("ERR_TOO_LARGE", f"{file} is over {FILE_BYTES:,} bytes.")
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a contract
     root, data = yaml_file.load(text, file, "ERR_INVALID", "an SLA")
+    for key, tags in root.value:
+        if key.value == "tags" and isinstance(tags, MappingNode):  # `007` and `true` are text here
+            data["tags"] = {str(name.value): it.value for name, it in tags.value}
     try:
         return _terms(_shaped(data))
     except _Mistake as it:
@@ -125,7 +129,7 @@ def _terms(given: _File) -> Sla:
         name=given.name,
         customer=given.customer,
         agent=given.agent,
-        tags={name: str(value) for name, value in given.tags.items()},
+        tags=given.tags,
         timezone=zone.key,
         service_hours=tuple(hours),
         maintenance=tuple(windows),

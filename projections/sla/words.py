@@ -108,11 +108,8 @@ def summary(outcomes: list[Outcome], final: bool) -> str:
 
     def some(count: int, done: str) -> str:
         verb = ("was", "were") if final else ("is", "are")
-        which = (
-            "the objective"
-            if n == 1
-            else f"{'all' if count == n else f'{count} of'} {n} objectives"
-        )
+        every = {1: "the objective", 2: "both objectives"}.get(n, f"all {n} objectives")
+        which = every if count == n else f"{count} of {n} objectives"
         return f"{which} {verb[count != 1]} {done}"
 
     unknown = n - met - missed

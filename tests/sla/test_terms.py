@@ -86,6 +86,13 @@ def test_maintenance_in_an_hour_that_comes_twice_needs_an_offset():
     assert parse_sla(berlin.replace("2026-11-18 12:00", "2026-10-25 02:30+01:00")).maintenance
 
 
+def test_a_tag_is_matched_as_it_is_written():
+    tags = changed("agent: inspection", "tags: {line: 007, simulated: true}").tags
+    assert tags == {"line": "007", "simulated": "true"}
+    with pytest.raises(BrainLoopError, match=r"line\.yaml:3: tags"):
+        changed("agent: inspection", "tags: {line: [1, 2]}")
+
+
 def test_a_file_has_a_limit():
     full = EXAMPLE.ljust(FILE_BYTES, "#")
     assert parse_sla(full) == parse_sla(EXAMPLE)
