@@ -110,8 +110,11 @@ def _reflex(policy: Policy, path: Path, reflex: Reflex) -> Mistakes:
         yield from _undeclared((*path, "action"), "action", (name,), policy.actions)
         return
     ruled = policy.rules_by_action[name] or policy.quotas_by_action[name] or action.aliases
-    if ruled or action.asks_a_person or action.effect == "irreversible":
-        cannot = "be irreversible, need approval, use aliases or be under a rule or quota"
+    isolated = action.isolation in ("process", "container")
+    if ruled or isolated or action.asks_a_person or action.effect == "irreversible":
+        cannot = (
+            "be irreversible, need approval or isolation, use aliases or be under a rule or quota"
+        )
         yield (*path, "action"), f"no ruling precedes a reflex, so its action cannot {cannot}."
     elif action.params and not any(_schema(path, action.params)):
         for error in action.schemas["params"].iter_errors(reflex.params):
