@@ -46,7 +46,8 @@ def log(terminal: Terminal, after: int | None, limit: int, follow: bool) -> None
 def compare(terminal: Terminal, action: str | None) -> None:
     """Compare the versions of actions, by their recorded attempts."""
     versions = terminal.client.action_versions()
-    terminal.show([it for it in versions if action in (None, it.action)], _show_versions)
+    picked = [it for it in versions if (it.action == action if action else it.version)]
+    terminal.show(picked, _show_versions)
 
 
 @command()
@@ -100,7 +101,7 @@ def _show_versions(versions: list["ActionVersion"]) -> None:
     from brainloop.cli.render import say, table
 
     if not versions:
-        return say("No such attempt is recorded.")
+        return say("No attempt is recorded of such an action, or of one with a `version`.")
     heads = ["Action", "Version", "Attempts", "Failed", "Errors", "Median", "Same output"]
     return table(heads, map(_version_cells, versions))
 

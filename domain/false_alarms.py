@@ -19,9 +19,7 @@ from brainloop.domain.values import Json, Object
 
 Field = tuple[str, ...]
 
-_CHANCE = math.log(
-    0.01
-)  # of a proposal, at most, if false alarms have nothing to do with the samples
+_CHANCE = math.log(0.01)  # of a proposal, at most, if the samples do not explain false alarms
 _CUTS = 16  # tried on a field in each direction
 _PAIRED = 600  # the tests that are tried in pairs
 _SIGNS = {">=": operator.ge, "<=": operator.le}

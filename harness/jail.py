@@ -217,11 +217,8 @@ class _Jailed(Cell):
             (self.folder / "source").write_bytes(text)
             layout += ["--ro-bind", f"{self.folder}/source", str(path)]
         for name, mode in ({SOCKET: "ro"} | ({} if self.warm else FILES)).items():
-            layout += [
-                "--bind" if mode == "rw" else "--ro-bind",
-                f"{self.folder}/{name}",
-                f"/{name}",
-            ]
+            bind = "--bind" if mode == "rw" else "--ro-bind"
+            layout += [bind, f"{self.folder}/{name}", f"/{name}"]
         return [*layout, "--remount-ro", "/dev", "--remount-ro", "/", "--", *jail.command]
 
 

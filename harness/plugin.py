@@ -50,10 +50,7 @@ class Plugin(ABC):
     def _call(self, attempt: Attempt) -> Outcome:
         try:
             return self.call(attempt)
-        except (
-            OSError,
-            subprocess.SubprocessError,
-        ) as error:  # such as no descriptor or no disk left, at any point
+        except (OSError, subprocess.SubprocessError) as error:  # such as no descriptor or disk left
             message = f"The Harness lost hold of {attempt.contract.action_type}: {error}."
             return Outcome(status="UNKNOWN", error_code="ERR_HARNESS_FAULT", message=message)
 

@@ -65,10 +65,11 @@ class Shift:
         tags = {"simulated": "true", "part": part}
         self.send(commands.Intent, id=self.intent_id, goal=goal, agent="inspection", tags=tags)
         self.photograph(self.act("photograph", {"panel": panel}, "Take its picture.").contracts[0])
-        self.measure(panel, scratch_mm, "Look for scratches.")
+        canary = dice.random() < CANARY_SHARE
+        self.measure(panel, scratch_mm, canary, "Look for scratches.")
         if scratch_mm == 1.0:  # the same picture then gives another length: its output drifts
             scratch_mm = 1.1
-            self.measure(panel, scratch_mm, "It lies on the line between two grades.")
+            self.measure(panel, scratch_mm, canary, "It lies on the line between two grades.")
 
         right = grade_for(scratch_mm)
         given = "minor" if dice.random() < {"severe": 0.25, "pass": 0.006}.get(right, 0) else right
@@ -90,12 +91,12 @@ class Shift:
             self.send(commands.Claim, action_id=contract.action_id)
         self.report(contract, 0.4, output={"width_px": 2048})
 
-    def measure(self, panel: str, scratch_mm: float, reason: str) -> None:
+    def measure(self, panel: str, scratch_mm: float, canary: bool, reason: str) -> None:
         """Version 2 is on trial. It is quicker, and disagrees on long scratches."""
         [contract] = self.act("measure", {"panel": panel}, reason).contracts
         output = {"scratch_mm": scratch_mm}
-        if self.dice.random() < CANARY_SHARE:
-            trial = {"version": "2", "canary": True, "matches_stable": scratch_mm < 6}
+        if canary:
+            trial: Object = {"version": "2", "canary": True, "matches_stable": scratch_mm < 6}
             self.report(contract, 0.3, output=output, **trial)
         else:
             self.report(contract, 0.5, output=output, version="1")
