@@ -142,13 +142,14 @@ class _Jailed(Cell):
         self._writes, self._written_before = bool(jail.writes), 0
 
     def call(self, attempt: Attempt) -> Outcome:
-        if self._writes and self.process:
-            self._written_before = written_bytes(self._pid)
+        if self._writes and self.process:  # between calls, a worker is alone
+            self._written_before = written_bytes([f"/proc/{self._pid}"])
         return super().call(attempt)
 
     def check_writing(self) -> None:
         most = self.bounds.file_bytes
-        if self._writes and written_bytes(self._pid) - self._written_before > most:
+        processes = processes_beside(self._pid) if self._writes else []
+        if written_bytes(processes) - self._written_before > most:
             raise exceeded(f"wrote more than {most / MIB:g} MB to disk")
 
     def launch(self, attempt: Attempt) -> None:

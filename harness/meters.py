@@ -168,10 +168,10 @@ def _held_kb(folder: str, *, alone: bool) -> int:
     return _after(shares, b"Pss_Anon:") + _after(shares, b"Pss_Shmem:")
 
 
-def written_bytes(pid: int) -> int:
-    """What a jail's processes, also those that have ended, have put on disks and not taken back."""
+def written_bytes(folders: list[str]) -> int:
+    """What these processes and their ended children have put on disks and not taken back."""
     total = 0
-    for folder in processes_beside(pid):
+    for folder in folders:
         with suppress(OSError, ValueError):  # it has just ended
             io = _read(folder, "io")
             total += _after(io, b"write_bytes:") - _after(io, b"cancelled_write_bytes:")
