@@ -3,7 +3,6 @@
 
 x-brainloop: &brainloop
   build: .
-  image: brainloop:local
   restart: unless-stopped
   init: true
   stop_grace_period: 30s

@@ -77,7 +77,7 @@ async def measure(folder: Path, seconds: float) -> None:
         async with AsyncClient(api.url, key) as client:
             await client.apply_policy(POLICY)
             with closing(Relay(settings_from(folder))) as relay:
-                projector = RemoteProjector(settings_from(folder), in_group=False)
+                projector = RemoteProjector(settings_from(folder), guest=True)
                 relay.advance(), projector.advance()  # connected, with nothing to do yet
                 start = time.perf_counter()
                 intents = len(await write(client, seconds))

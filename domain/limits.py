@@ -5,6 +5,7 @@ MIB = 1024 * 1024
 BODY_BYTES = 64 * MIB  # one HTTP request, or one record of an imported file
 WAITING_BYTES = 256 * MIB  # the bodies of all requests that one server has in hand
 QUERIES_A_KEY = 16  # at once, on one server; commands and long polls are not counted
+HEAVY_BYTES = 4096 * MIB  # the memory of a replay, backtest or export that a server performs
 DOCUMENT_BYTES = 1024 * MIB  # an imported file that is one JSON value, and so is read whole
 COMMAND_BYTES = 8 * MIB
 EVENT_BYTES = 16 * MIB  # as stored, and so as published to Kafka

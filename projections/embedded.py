@@ -1,6 +1,7 @@
 """Reaches the data folder's embedded ClickHouse, and starts its process if nobody has."""
 
 import fcntl
+import re
 import secrets
 import socket
 import subprocess
@@ -26,7 +27,8 @@ _PATIENCE_S = 30
 
 def home_of(settings: Settings) -> Path:
     """Tables made from one store must never answer for another."""
-    source = f"{settings.store} {settings.kafka and (settings.kafka, settings.topic)}"
+    store = re.sub(r":[^:@/]*@|password=[^&\s]*", "", settings.store or "")  # which may change
+    source = f"{store} {settings.kafka and (settings.kafka, settings.topic)}"
     suffix = (
         f"-{sha256(source.encode()).hexdigest()[:8]}" if settings.store or settings.kafka else ""
     )

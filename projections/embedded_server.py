@@ -6,6 +6,7 @@ process is started by `embedded.Embedded`, and ends when its standard input clos
 
 import hmac
 import os
+import resource
 import shutil
 import socket
 import sys
@@ -126,6 +127,8 @@ def _follow(engine: _Engine) -> None:
 
 def main(settings: Settings, listener: socket.socket) -> None:
     os.umask(0o077)
+    _, most = resource.getrlimit(resource.RLIMIT_DATA)  # a heavy operation may have started this
+    resource.setrlimit(resource.RLIMIT_DATA, (most, most))
     scratch = home_of(settings) / "tmp"  # inserts pass through files, in clear
     shutil.rmtree(scratch, ignore_errors=True)
     scratch.mkdir()

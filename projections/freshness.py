@@ -35,7 +35,7 @@ class Freshness(Struct):
         while True:
             progress, reached = self._wait() if fresh else (self.progress(), 0)
             if progress.generation is None:
-                message = "ClickHouse has no tables yet: run `brainloop up --role projector`."
+                message = "ClickHouse has no tables yet: no projector has run."
                 raise BrainLoopError("ERR_BEHIND", message)
             position, lag = self._standing(progress)
             try:
@@ -62,10 +62,16 @@ class Freshness(Struct):
         return {n: gap for n, gap in gaps.items() if gap > 0}
 
     def _standing(self, progress: Progress) -> tuple[int, int]:
-        cursor = self._published()
+        cursor, size = self._published(), self.recorder.position()
+        if self.through_kafka and any(it.position > size for it in progress.places.values()):
+            message = (
+                "ClickHouse holds events that this store does not. If the store was lost, run "
+                "`brainloop restore --from kafka`; else set another BRAINLOOP_TOPIC."
+            )
+            raise BrainLoopError("ERR_LOG_FORKED", message)
         behind = self._behind(progress, cursor)
         position = min([cursor.position, *(progress.place(n).position for n in behind)])
-        return position, self.recorder.position() - cursor.position + sum(behind.values())
+        return position, size - cursor.position + sum(behind.values())
 
     def _wait(self) -> tuple[Progress, int]:
         target, goal = self.recorder.position(), Cursor()

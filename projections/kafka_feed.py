@@ -11,6 +11,7 @@ from brainloop.projections.feed import BATCH_BYTES, BATCH_EVENTS, Batch
 from brainloop.projections.tables import Place, Progress
 from brainloop.store import kafka
 from brainloop.store.custody import without_erased
+from brainloop.store.outbox import cursor_of
 from brainloop.store.recorder import Recorder
 from brainloop.store.settings import Settings
 
@@ -33,12 +34,18 @@ class KafkaFeed:
     def __init__(self, settings: Settings, recorder: Recorder, group: str | None) -> None:
         self._settings, self._recorder, self._group = settings, recorder, group
         self._consumer: Any = None
+        self._topic: kafka.Topic
+        self._relays_topic = ""
         self._rebalances = _Rebalances()
         self._placed_after = -1  # so many rebalances
         self._at: dict[int, Place] = {}  # where the consumer is known to stand
         self._unchecked: set[int] = set()
 
     def log(self) -> str:
+        if self._relays_topic != (published_to := cursor_of(self._recorder).topic):
+            self._relays_topic = published_to  # the topic may have been made again
+            if self._consumer and published_to != self._topic.id:
+                self.close()
         if self._consumer is None:
             self._topic = kafka.find_topic(self._settings, create=True)
             with kafka.reaching(self._settings):

@@ -6,6 +6,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import DatabaseError
 from msgspec.structs import asdict
 
+from brainloop.domain.errors import BrainLoopError
 from brainloop.projections import tables
 from brainloop.projections.feed import Batch, Feed, StoreFeed
 from brainloop.projections.tables import Progress
@@ -22,15 +23,24 @@ def feed_for(settings: Settings, recorder: Recorder, group: str | None = None) -
 
 
 class Projector:
-    """Unless it is `alone`, others may fill or replace the tables at any time."""
+    """Unless it is `alone`, others may fill or replace the tables at any time.
 
-    def __init__(self, clickhouse: Client, feed: Feed, *, alone: bool) -> None:
-        self._clickhouse, self._feed, self._alone = clickhouse, feed, alone
+    A `guest` works for one query, whose settings may be wrong, so it replaces nothing.
+    """
+
+    def __init__(self, clickhouse: Client, feed: Feed, *, alone: bool, guest: bool = False) -> None:
+        self._clickhouse, self._feed, self._alone, self._guest = clickhouse, feed, alone, guest
         self.progress = tables.progress_of(clickhouse)
         if self.progress.generation is None or tables.is_damaged(clickhouse):
             self.reset()
 
     def reset(self) -> None:
+        if self._guest and tables.exist(self._clickhouse):
+            raise BrainLoopError(
+                "ERR_LOG_FORKED",
+                "ClickHouse's tables come from another store, topic or version. Check the "
+                "settings; if they are right, run `brainloop rebuild`.",
+            )
         self.progress = Progress()
         tables.create_tables(self._clickhouse)
         self.progress = Progress(tables.generation_of(self._clickhouse))

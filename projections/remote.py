@@ -79,9 +79,9 @@ def _connect(settings: Settings, engine_settings: dict[str, Any]) -> Client:
 class RemoteProjector:
     """With Kafka, any number share the work. Without, one follows the store and the rest wait."""
 
-    def __init__(self, settings: Settings, *, in_group: bool = True) -> None:
-        self._settings = settings
-        self._group = f"{settings.topic}.{_address(settings)['database']}" if in_group else None
+    def __init__(self, settings: Settings, *, guest: bool = False) -> None:
+        self._settings, self._guest = settings, guest
+        self._group = f"{settings.topic}.{_address(settings)['database']}" if not guest else None
         self._recorder: Recorder | None = None
         self._projector: Projector | None = None
 
@@ -95,7 +95,7 @@ class RemoteProjector:
                 if self._projector is None:
                     feed = feed_for(settings, self._recorder, self._group)
                     clickhouse = _connect(settings, tables.SETTINGS)
-                    self._projector = Projector(clickhouse, feed, alone=False)
+                    self._projector = Projector(clickhouse, feed, alone=False, guest=self._guest)
                 return self._projector.advance()
         except BaseException:
             self.close()
@@ -142,6 +142,6 @@ class Remote:
             time.sleep(_POLL_S)
             return
         publish_pending(self._settings)
-        with closing(RemoteProjector(self._settings, in_group=False)) as projector:
+        with closing(RemoteProjector(self._settings, guest=True)) as projector:
             while projector.advance():
                 pass

@@ -79,9 +79,17 @@ def create_tables(clickhouse: Client) -> None:
         if not comment.startswith(_OURS):
             message = f"ClickHouse's table {name} is not BrainLoop's: name another database."
             raise BrainLoopError("ERR_INVALID", message)
-    for name, statement in _CREATE.items():
-        clickhouse.command(f"DROP TABLE IF EXISTS {name} SYNC")
-        clickhouse.command(f"{statement}\nCOMMENT '{_OF_THIS_CODE} {secrets.token_hex(4)}'")
+    for statement in _CREATE.values():
+        clickhouse.command(
+            statement.replace("CREATE TABLE", "CREATE OR REPLACE TABLE")
+            + f"\nCOMMENT '{_OF_THIS_CODE} {secrets.token_hex(4)}'",
+            # Or the old rows, which an erasure wants gone, would stay on disk for minutes.
+            settings={"database_atomic_wait_for_drop_and_detach_synchronously": 1},
+        )
+
+
+def exist(clickhouse: Client) -> bool:
+    return bool(clickhouse.query(_COMMENTS).result_rows)
 
 
 def generation_of(clickhouse: Client) -> str | None:

@@ -33,6 +33,7 @@ from brainloop.server.service import Service, perform_apart
 
 Handler = Callable[[Caller, Request], Awaitable[bytes]]
 
+_URGENT = (operations.HALT, operations.HALTS, operations.REVOKE_KEYS, operations.ROLL_BACK_POLICY)
 _CONVERSATION_VERDICT = CommandType(
     "verdict", Verdict, "/v1/conversations/{conversation}/verdicts", operations.APPROVERS
 )
@@ -114,8 +115,8 @@ async def _operation(
         change = service.change(caller, decoded, CONCURRENT, **request.path_params)
         return msgspec.json.encode(await change)
     perform = partial(service.perform, operation, caller, decoded, **request.path_params)
-    if "agent" in operation.roles:  # these are cheap, and many runners share one key
-        return await anyio.to_thread.run_sync(perform, limiter=load.agents_threads)
+    if "agent" in operation.roles or operation in _URGENT:  # cheap, and runners share one key
+        return await anyio.to_thread.run_sync(perform, limiter=load.quick_threads)
     with load.query(caller):
         if not operation.heavy:
             return await anyio.to_thread.run_sync(perform)

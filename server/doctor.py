@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from msgspec import Struct
 
@@ -10,7 +10,7 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.harness.host import offers
 from brainloop.sdk.client import Client
 from brainloop.store.custody import missing_keys
-from brainloop.store.opening import open_store
+from brainloop.store.opening import open_recorder, open_store
 from brainloop.store.settings import Settings
 
 _FULL = 0.85
@@ -44,16 +44,25 @@ def _pipeline(client: Client, settings: Settings | None) -> Iterator[Check]:
         with suppress(BrainLoopError):  # with no server up, it is behind until someone asks
             client.intents(limit=1)
     for stage in client.pipeline():
-        remedy = f" Is `brainloop up --role {stage.name}` running?" if stage.lag_events else ""
+        remedy = f" Is a {stage.name} running? `brainloop up` has one." if stage.lag_events else ""
         yield Check(stage.name, stage.ok, f"{stage.kind}. {stage.detail}{remedy * (not stage.ok)}")
 
 
 def _topic(settings: Settings) -> Iterator[Check]:
     from brainloop.store.kafka import find_topic
+    from brainloop.store.relay import checked_cursor
 
-    topic = find_topic(settings, create=True)
-    copies = f"{topic.replicas} copies" if topic.replicas > 1 else "one copy"
-    yield Check("topic", True, f"{topic.name}: {topic.partitions} partitions, {copies}.")
+    try:
+        topic = find_topic(settings, check=True)
+    except BrainLoopError as error:
+        if error.code != "ERR_NOT_FOUND":
+            raise
+        yield Check("topic", None, f"{error.message} The relay makes it when it starts.")
+        return
+    with closing(open_recorder(settings)) as recorder:
+        checked_cursor(settings, topic, recorder)
+    sizes = f"partitions: {topic.partitions}, replicas: {topic.replicas}, brokers: {topic.brokers}"
+    yield Check("topic", topic.replicas >= min(3, topic.brokers), f"{topic.name} ({sizes}).")
 
 
 def _keyring(settings: Settings) -> Iterator[Check]:

@@ -65,7 +65,7 @@ class Load:
     def __init__(self) -> None:
         self._bytes = 0
         self._queries: Counter[Caller] = Counter()
-        self.agents_threads = CapacityLimiter(8)  # so that they never queue behind queries
+        self.quick_threads = CapacityLimiter(8)  # for what must never queue behind queries
 
     async def body(self, request: Request) -> bytes:
         """It counts until the request is released."""

@@ -1,5 +1,7 @@
 """`/healthz`, `/readyz` and `/metrics`. They need no key, so they show no project's data."""
 
+from functools import partial
+
 import anyio.to_thread
 import msgspec
 from fastapi import FastAPI, Request, Response
@@ -12,7 +14,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from brainloop.domain.requests import Nothing
+from brainloop.domain.pipeline import Stage
 from brainloop.server.service import Service
 
 _GAUGES = {  # a field of Stage, with its metric
@@ -23,12 +25,13 @@ _GAUGES = {  # a field of Stage, with its metric
     "set_aside": ("brainloop_set_aside_records", "Records on the topic that are not events."),
 }
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
-_LOOK_S = 2
+_LOOK_S = 4
 
 
 class Monitor:
     def __init__(self, app: FastAPI, service: Service) -> None:
         self._service, self._registry = service, CollectorRegistry()
+        self._threads = anyio.CapacityLimiter(8)
         ProcessCollector(registry=self._registry)
         self.requests = Histogram(
             "brainloop_request_seconds",
@@ -45,17 +48,22 @@ class Monitor:
 
     async def readyz(self, _: Request) -> Response:
         """Rulings need only the store, so a node stays in service without Kafka or ClickHouse."""
-        stages = [await anyio.to_thread.run_sync(self._service.store_stage)]
-        with anyio.move_on_after(_LOOK_S if stages[0].ok else 0):
-            stages = await anyio.to_thread.run_sync(
-                self._service.pipeline, None, Nothing(), abandon_on_cancel=True
-            )
+        stages = await self._stages()
         body = {"ok": stages[0].ok, "stages": {it.name: it.ok for it in stages}}
         status, headers = (200, {}) if stages[0].ok else (503, {"Retry-After": "1"})
         return Response(msgspec.json.encode(body), status, headers, "application/json")
 
+    async def _stages(self) -> list[Stage]:
+        """On threads of its own, and in time for a probe even if ClickHouse hangs."""
+        ask = partial(anyio.to_thread.run_sync, limiter=self._threads, abandon_on_cancel=True)
+        stages: list[Stage] = await ask(self._service.stages_before_clickhouse)
+        projector = Stage(name="projector", kind="ClickHouse", ok=False, detail="No answer.")
+        with anyio.move_on_after(_LOOK_S if stages[0].ok else 0):
+            projector = await ask(self._service.projector_stage)
+        return [*stages, projector]
+
     async def metrics(self, _: Request) -> Response:
-        stages = await anyio.to_thread.run_sync(self._service.pipeline, None, Nothing())
+        stages = await self._stages()
         now = CollectorRegistry()
         for field, (name, meaning) in _GAUGES.items():
             gauge = Gauge(name, meaning, ["stage"], registry=now)

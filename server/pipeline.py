@@ -21,20 +21,19 @@ _SET_ASIDE = "SELECT count() AS n FROM set_aside FINAL"
 class Pipeline(Backend):
     def pipeline(self, caller: Caller | None, _: Nothing) -> list[Stage]:
         """The state of the store, the relay and the projector. Lags count all projects' events."""
-        settings = self.settings
-        engine = "ClickHouse server" if settings.clickhouse else "embedded ClickHouse"
-        return [
-            self.store_stage(),
-            *([_stage("relay", "Kafka", self._relay)] if settings.kafka else []),
-            _stage("projector", engine, self._projector),
-        ]
+        return [*self.stages_before_clickhouse(), self.projector_stage()]
 
-    def store_stage(self) -> Stage:
-        def look() -> Object:
-            position = self.committer.store.recorder.position()
-            return {"ok": True, "position": position, "detail": f"It holds {position:,} events."}
+    def stages_before_clickhouse(self) -> list[Stage]:
+        store = _stage("store", "PostgreSQL" if self.settings.store else "SQLite", self._store)
+        return [store, _stage("relay", "Kafka", self._relay)] if self.settings.kafka else [store]
 
-        return _stage("store", "PostgreSQL" if self.settings.store else "SQLite", look)
+    def projector_stage(self) -> Stage:
+        engine = "ClickHouse server" if self.settings.clickhouse else "embedded ClickHouse"
+        return _stage("projector", engine, self._projector)
+
+    def _store(self) -> Object:
+        position = self.committer.store.recorder.position()
+        return {"ok": True, "position": position, "detail": f"It holds {position:,} events."}
 
     def _relay(self) -> Object:
         recorder = self.committer.store.recorder
@@ -48,7 +47,9 @@ class Pipeline(Backend):
         return standing | {"set_aside": aside}
 
     def _standing(self, position: int, lag: int) -> Object:
-        lacking = self.committer.store.recorder.log(position, 1, 1)[1] if lag > 0 else []
+        """Partitions move apart, so the oldest event that it lacks is at least this old."""
+        recorder = self.committer.store.recorder
+        lacking = recorder.log(max(position, recorder.position() - lag), 1, 1)[1] if lag > 0 else []
         ages_ns = [self.clock() - msgspec.json.decode(it, type=Head).at_ns for it in lacking]
         lag_s = max(0, *ages_ns, 0) / SECOND
         detail = f"It is {lag:,} events and {lag_s:,.0f} s behind." if lag else "It is current."

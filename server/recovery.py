@@ -46,11 +46,13 @@ def restore(settings: Settings, source: str, until: int | None, keys: Path | Non
     with closing(Committer(open_store(settings))) as committer:
         store = committer.store
         check_empty(store.recorder)
+        if keys:  # a file that cannot be used stops it before anything has changed
+            store.keyring.restore(keys)
         restored = _fill_from(source, settings, store.recorder, settings.folder, until)
         store.catch_up()
+        custody.finish_erasures(committer)
         if keys:
             custody.restore_keys(store, keys)
-        custody.finish_erasures(committer)
         resigned = Signer(settings, store.recorder).follow_restore()
         restored.warnings += filter(None, [custody.missing_keys(store), resigned])
         return restored
@@ -85,7 +87,6 @@ def _fill_from(
     with (
         tempfile.TemporaryDirectory(dir=scratch) as folder,
         closing(TopicCopy(settings, Path(folder, "topic"))) as copy,
-        recorder.exclusive(),
     ):
         restored = Restored(fill(recorder, copy.events(until)), copy.foreign)
         if restored.events == copy.size:

@@ -1,9 +1,10 @@
 """Every operation of the API, whichever transport asks. The docstrings appear in OpenAPI."""
 
 import logging
+import resource
 import threading
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
 import msgspec
@@ -14,7 +15,7 @@ from brainloop.domain import requests, views
 from brainloop.domain.describe import policy_view, view_of
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import Ruling
-from brainloop.domain.limits import BODY_BYTES
+from brainloop.domain.limits import BODY_BYTES, HEAVY_BYTES
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.project import Project
 from brainloop.domain.requests import Nothing
@@ -207,8 +208,14 @@ def perform_apart(
     settings: Settings, name: str, caller: Caller, request: Any, path: dict[str, str]
 ) -> bytes:
     """A heavy operation, in a process that has nothing else to do."""
-    with closing(Service(settings, serving=True)) as service:
-        return msgspec.json.encode(getattr(service, name)(caller, request, **path))
+    with suppress(ValueError):  # the host may allow less
+        resource.setrlimit(resource.RLIMIT_DATA, (HEAVY_BYTES, resource.RLIM_INFINITY))
+    try:
+        with closing(Service(settings, serving=True)) as service:
+            return msgspec.json.encode(getattr(service, name)(caller, request, **path))
+    except MemoryError:
+        message = f"It needs more than the limit of {HEAVY_BYTES:,} bytes of memory."
+        raise BrainLoopError("ERR_TOO_LARGE", message) from None
 
 
 def _key_views(project: Project) -> list[views.KeyView]:

@@ -1,6 +1,7 @@
 """The topic: how to reach it, what it must be like, and how an event lies on it."""
 
 import os
+import re
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -37,6 +38,7 @@ class Topic(Struct, frozen=True):
     id: str
     partitions: int
     replicas: int
+    brokers: int
 
     def all(self) -> list[TopicPartition]:
         return [TopicPartition(self.name, n) for n in range(self.partitions)]
@@ -84,8 +86,8 @@ def consumer(settings: Settings, group: str | None = None) -> KafkaConsumer:
     )
 
 
-def find_topic(settings: Settings, *, create: bool = False) -> Topic:
-    """With `create` it is made if absent, and refused if it could drop or turn away an event."""
+def find_topic(settings: Settings, *, create: bool = False, check: bool = False) -> Topic:
+    """With `create` it is made if absent. With either, one that could lose an event is refused."""
     with reaching(settings), closing(KafkaAdminClient(**_options(settings))) as admin:
         [found] = admin.describe_topics([settings.topic])
         if not found["partitions"] and create:
@@ -94,10 +96,11 @@ def find_topic(settings: Settings, *, create: bool = False) -> Topic:
         if not found["partitions"]:
             message = f"Kafka at {settings.kafka} has no topic {settings.topic} that may be read."
             raise BrainLoopError("ERR_NOT_FOUND", message)
-        if create:
+        if create or check:
             _check(admin, settings.topic)
-    replicas = len(found["partitions"][0]["replica_nodes"])
-    return Topic(settings.topic, str(found["topic_id"]), len(found["partitions"]), replicas)
+        brokers = len(admin.describe_cluster()["brokers"])
+    sizes = len(found["partitions"]), len(found["partitions"][0]["replica_nodes"]), brokers
+    return Topic(settings.topic, str(found["topic_id"]), *sizes)
 
 
 def records_until(reader: KafkaConsumer, ends: dict[TopicPartition, int]) -> Iterator[Any]:
@@ -125,13 +128,16 @@ def _options(settings: Settings) -> dict[str, Any]:
     if not settings.kafka:
         message = "Name the brokers with --kafka or BRAINLOOP_KAFKA."
         raise BrainLoopError("ERR_INVALID", message)
+    servers = [it.strip() for it in settings.kafka.split(",")]
+    if not all(re.fullmatch(r"([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?", it) for it in servers):
+        raise BrainLoopError("ERR_INVALID", "Kafka's address is not like HOST:PORT,HOST:PORT.")
     given = {it: value for name, it in _SECURITY.items() if (value := _variable(name))}
     if "sasl_plain_username" in given:  # a password goes in clear only if that is asked for
         given = {"security_protocol": "SASL_SSL", "sasl_mechanism": "PLAIN"} | given
     elif given:
         given = {"security_protocol": "SSL"} | given
     return given | {
-        "bootstrap_servers": [it.strip() for it in settings.kafka.split(",")],
+        "bootstrap_servers": servers,
         "client_id": "brainloop",
         "bootstrap_timeout_ms": 5000,
         "request_timeout_ms": 10_000,

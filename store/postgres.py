@@ -1,9 +1,12 @@
 """The PostgreSQL recorder. Any number of servers can share its database."""
 
+import math
 import os
+import socket
 import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import psycopg
@@ -16,6 +19,7 @@ from psycopg.sql import SQL
 from brainloop.domain.errors import BrainLoopError
 from brainloop.store.recorder import TABLES, Recorder
 
+_PATIENCE_S = 45  # longer than the wait for the write lock
 _UNLESS_GIVEN = {
     "application_name": "brainloop",
     "connect_timeout": 5,
@@ -60,13 +64,16 @@ class _Datastore(PostgresDatastore):
         self._connection: psycopg.Connection[Any] | None = None
         self._writing = False
         self.connections = 0
+        self._deadline, self._closed = math.inf, threading.Event()
+        threading.Thread(target=self._watch, name="brainloop-postgres", daemon=True).start()
 
     @contextmanager
-    def get_connection(self) -> Iterator[psycopg.Connection[Any]]:
+    def get_connection(self, patience_s: float = _PATIENCE_S) -> Iterator[psycopg.Connection[Any]]:
         if os.getpid() != self._pid:
             message = "A store cannot be shared across fork(): open it in the child."
             raise BrainLoopError("ERR_UNAVAILABLE", message)
         with self._lock:
+            self._deadline = time.monotonic() + patience_s
             try:
                 if self._connection is None or (self._connection.closed and not self._writing):
                     self._connection = psycopg.connect(
@@ -78,6 +85,8 @@ class _Datastore(PostgresDatastore):
             except psycopg.Error as error:
                 reason = " ".join(str(error).split()).rstrip(".")
                 raise BrainLoopError("ERR_UNAVAILABLE", f"PostgreSQL failed: {reason}.") from error
+            finally:
+                self._deadline = math.inf
 
     def execute(self, query: str, values: Sequence[object] | None = None) -> list[Any]:
         """Outside a write, a connection that broke since its last use is made again."""
@@ -113,6 +122,18 @@ class _Datastore(PostgresDatastore):
         if getattr(self, "_connection", None) and os.getpid() == self._pid:
             with self._lock:
                 self._abandon()
+        if hasattr(self, "_closed"):
+            self._closed.set()
+
+    def _watch(self) -> None:
+        """A server that accepts and never answers would hold this node's event loop for ever."""
+        while not self._closed.wait(5):
+            if time.monotonic() > self._deadline and self._connection:
+                with (
+                    suppress(OSError, psycopg.Error),
+                    socket.socket(fileno=os.dup(self._connection.fileno())) as it,
+                ):
+                    it.shutdown(socket.SHUT_RDWR)
 
     def _abandon(self) -> None:
         """Closing rolls back, in whatever state the connection is."""
@@ -172,7 +193,8 @@ class PostgresRecorder(PostgresApplicationRecorder, Recorder):
         return after + len(events), events
 
     def compact(self) -> None:
-        self.rows("VACUUM FULL stored_events")
+        with self.datastore.get_connection(patience_s=math.inf) as connection:
+            connection.execute("VACUUM FULL stored_events")
 
     def lead(self, role: str) -> bool:
         self.rows("SELECT 1")  # a connection that is gone has taken its locks with it

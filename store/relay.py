@@ -67,7 +67,7 @@ class Relay:
     def _publish(self) -> bool:
         if self._producer is None:
             self._topic = kafka.find_topic(self._settings, create=True)
-            self._cursor = _checked_cursor(self._settings, self._topic, self._recorder)
+            self._cursor = checked_cursor(self._settings, self._topic, self._recorder)
             self._cursor.save(self._recorder)
             self._producer = kafka.producer(self._settings)
             self._active_at, self._epoch = time.monotonic(), self._recorder.epoch
@@ -120,7 +120,7 @@ def _time(at_ns: int) -> bytes:
     return from_ns(at_ns).isoformat().encode()
 
 
-def _checked_cursor(settings: Settings, topic: kafka.Topic, recorder: Recorder) -> Cursor:
+def checked_cursor(settings: Settings, topic: kafka.Topic, recorder: Recorder) -> Cursor:
     """Where to go on from. Two stores' events must never mix on one topic."""
     with closing(kafka.consumer(settings)) as reader:
         reader.assign(topic.all())

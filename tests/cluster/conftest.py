@@ -36,7 +36,9 @@ class Topic:
 
     def send(self, records):
         """Each is a partition, a key, a value and headers."""
-        with closing(KafkaProducer(bootstrap_servers=self.servers)) as producer:
+        with closing(
+            KafkaProducer(bootstrap_servers=self.servers, compression_type="snappy")
+        ) as producer:
             futures = [producer.send(self.name, v, k, h, n) for n, k, v, h in records]
             [it.get(30) for it in futures]
 

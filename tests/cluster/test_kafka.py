@@ -18,7 +18,16 @@ from brainloop.store.outbox import publish_pending
 from brainloop.store.relay import Relay
 from brainloop.store.settings import settings_from
 from tests.cluster.conftest import Topic
-from tests.support import SUPPORT_POLICY, figures, log_of, looked_up, real_data, refund, run_cli
+from tests.support import (
+    SUPPORT_POLICY,
+    eventually,
+    figures,
+    log_of,
+    looked_up,
+    real_data,
+    refund,
+    run_cli,
+)
 
 
 def record_refunds(folder, count=3):
@@ -139,6 +148,7 @@ def test_another_store_cannot_publish_to_the_topic(topic, tmp_path):
     record_refunds(tmp_path / "second")
     with pytest.raises(BrainLoopError, match="holds events that this store does not"):
         publish_pending(settings_from(tmp_path / "second"))
+    assert "restore --from kafka" in run_cli("--data", tmp_path / "second", "doctor", code=1).stdout
     assert len(topic.records()) == len(log)
 
 
@@ -146,12 +156,10 @@ def test_a_topic_that_was_deleted_is_filled_again(topic, folder):
     log = record_refunds(folder)
     with brainloop.open(folder) as client:
         before = figures(client.kpis())
-    with closing(KafkaAdminClient(bootstrap_servers=topic.servers)) as admin:
-        admin.delete_topics([topic.name])
-        while topic.name in admin.list_topics():
-            pass
-    publish_pending(settings_from(folder))
-    with brainloop.open(folder) as client:
+        with closing(KafkaAdminClient(bootstrap_servers=topic.servers)) as admin:
+            admin.delete_topics([topic.name])
+            eventually(lambda: topic.name not in admin.list_topics())
+        publish_pending(settings_from(folder))
         assert figures(client.kpis()) == before
     assert len(topic.records()) == len(log)
 

@@ -136,6 +136,11 @@ def test_a_clickhouse_server_gives_the_embedded_engine_s_figures(client, folder,
         assert figures(other.kpis(tags={"it's": "a \\ 中"})) == expected
     assert expected["intents"] == 1
 
+    with brainloop.open(folder.with_name("forgotten")) as stray, brainloop.open(folder) as other:
+        with pytest.raises(BrainLoopError, match="come from another store"):
+            stray.kpis()
+        assert other.kpis(fresh=False)["intents"] == 1
+
 
 def test_someone_else_s_table_is_never_dropped(clickhouse, client):
     import clickhouse_connect
@@ -144,16 +149,15 @@ def test_someone_else_s_table_is_never_dropped(clickhouse, client):
     theirs = clickhouse_connect.get_client(dsn=url)
     theirs.command(f"CREATE DATABASE {database}")
     theirs.command(f"CREATE TABLE {database}.events (n Int8) ENGINE = Log")
-    for act in (client.rebuild, client.kpis):
-        with pytest.raises(BrainLoopError, match="table events is not BrainLoop's"):
-            act()
+    with pytest.raises(BrainLoopError, match="table events is not BrainLoop's"):
+        client.rebuild()
     assert theirs.query(f"SELECT n FROM {database}.events").result_rows == []
 
 
-@pytest.mark.parametrize("flag", ["--store", "--clickhouse"])
+@pytest.mark.parametrize("flag", ["--store", "--clickhouse", "--kafka"])
 def test_a_bad_address_is_named_and_its_password_is_not(cli, flag):
     error = cli("kpi", flag, "wrong//ana:hunter2@host", code=2).stderr
-    assert "is not a URL like" in error
+    assert " like " in error
     assert "hunter2" not in error
 
 
