@@ -13,6 +13,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import cycle
 from pathlib import Path
 from statistics import median
 from urllib.parse import urlencode
@@ -30,18 +31,9 @@ name: long
 budget: {steps: 100000}
 actions: {count: {effect: read, fallback_plan: {retry_times: 0}}}
 """
-# Follows a link as a click does, and answers when the page's script has run and been painted.
-FOLLOW = """link => new Promise(done => {
-  const app = document.querySelector('.stApp'), began = performance.now();
-  const watcher = new MutationObserver(() => {
-    if (app.dataset.testScriptState !== 'notRunning') return;
-    watcher.disconnect();
-    requestAnimationFrame(() => setTimeout(() => done((performance.now() - began) / 1000)));
-  });
-  watcher.observe(app, {attributeFilter: ['data-test-script-state']});
-  history.pushState({}, '', link);
-  dispatchEvent(new PopStateEvent('popstate'));
-})"""
+FOLLOW = "link => { history.pushState({}, '', link); dispatchEvent(new Event('popstate')) }"
+DRAWN = "selector => document.querySelector(`[data-test-script-state=notRunning] ${selector}`)"
+ZONES = cycle(("UTC", "GMT"))  # the sidebar's links carry it, which tells one run from the last
 
 
 def record_long_intent(client: brainloop.Client, events: int) -> str:
@@ -67,15 +59,22 @@ def served(folder: str) -> Iterator[str]:
             server.terminate()
 
 
+def click(page: Page, link: str) -> float:
+    zone, began = next(ZONES), time.perf_counter()
+    page.evaluate(FOLLOW, f"{link}&tz={zone}")
+    page.wait_for_function(DRAWN, arg=f"nav a[href*='tz={zone}']")
+    return time.perf_counter() - began
+
+
 def load(page: Page, link: str) -> float:
     began = time.perf_counter()
     page.goto(link)
-    page.wait_for_selector("[data-test-script-state=notRunning] [class*=st-key-page-]")
+    page.wait_for_function(DRAWN, arg="[class*=st-key-page-]")
     return time.perf_counter() - began
 
 
 def row(page: Page, url: str, name: str, link: str, rounds: int) -> None:
-    clicks = [page.evaluate(FOLLOW, link) for _ in range(rounds + 1)]
+    clicks = [click(page, link) for _ in range(rounds + 1)]
     loads = [load(page, url + link) for _ in range(rounds)]
     faults = page.locator(".stException, .fault")
     assert not faults.count(), faults.first.inner_text()
@@ -100,7 +99,7 @@ def main() -> None:
         long_id = record_long_intent(apart, given.long)
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1440, "height": 1000})
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(120_000)
         print(f"{ours.count_intents():,} intents\n")
         shared = {"project": given.project, "period": given.period}
         shared["intent"] = next((it.id for it in ours.intents(limit=1)), "")
