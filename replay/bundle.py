@@ -1,6 +1,7 @@
 """Reads and checks a bundle, with nothing but the file."""
 
 import os
+import re
 from base64 import b64encode
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -22,13 +23,16 @@ from brainloop.domain.streams import INTENT
 from brainloop.replay.chain import EXPLANATIONS
 from brainloop.store.committer import Committer
 from brainloop.store.draft import Draft
-from brainloop.store.opening import open_store
+from brainloop.store.opening import check_format, open_store
 from brainloop.store.settings import Settings
 
 
 def read_bundle(file: str | os.PathLike[str]) -> Bundle:
     try:
-        return msgspec.json.decode(Path(file).read_text("utf-8-sig"), type=Bundle)
+        text = Path(file).read_text("utf-8-sig")
+        if named := re.search(r'"brainloop\.bundle/(\d{1,9})"', text[:100]):
+            check_format(str(file), int(named[1]))
+        return msgspec.json.decode(text, type=Bundle)
     except OSError as error:
         raise BrainLoopError("ERR_INVALID", f"Cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

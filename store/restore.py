@@ -9,6 +9,7 @@ from brainloop.domain.envelope import Head, intact
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.lifecycle import ENDINGS
 from brainloop.domain.limits import MIB
+from brainloop.store.opening import check_format
 from brainloop.store.recorder import Recorder
 
 _BATCH_BYTES = 4 * MIB
@@ -33,6 +34,7 @@ def fill(recorder: Recorder, events: Iterable[bytes]) -> int:
                 message = f"Event {position:,} is not the one that was written: its hash fails."
                 raise BrainLoopError("ERR_INVALID", message)
             head = _head(data)
+            check_format(f"Event {position:,}", head.format)
             stream = f"{head.project}/{head.stream}"
             if head.state in ENDINGS:
                 timers.pop(stream, None)
