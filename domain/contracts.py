@@ -16,6 +16,10 @@ _REPORT_GRACE_NS = 5 * SECOND
 _LONGEST_DELAY_MS = 3_600_000
 
 
+def reaches(status: str | None, level: Level | None) -> bool:
+    return level is None or status in LEVELS[LEVELS.index(level) :]
+
+
 class Alternative(Value, frozen=True, kw_only=True):
     action_type: Name
     params: Object | None = None  # the failed action's, unless given
@@ -58,7 +62,7 @@ class Contract(Value, frozen=True, kw_only=True):
     not_before_ns: int | None = None
 
     def reached_by(self, status: str | None) -> bool:
-        return self.level is None or status in LEVELS[LEVELS.index(self.level) :]
+        return reaches(status, self.level)
 
     def overdue_ns(self, at_ns: int) -> int:
         """When a report is late, for an attempt that could start at `at_ns`."""

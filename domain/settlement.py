@@ -1,10 +1,13 @@
 """What follows from an attempt: success at the required level, or the next tier of the plan."""
 
+from collections.abc import Callable, Iterator
+from functools import partial
+
 from msgspec.structs import replace
 
-from brainloop.domain.commands import ActionRequest, Reconciliation, StatusReport
+from brainloop.domain.commands import ActionRequest, Level, Reconciliation, StatusReport
 from brainloop.domain.conditions import Unevaluable
-from brainloop.domain.contracts import LEVELS
+from brainloop.domain.contracts import LEVELS, reaches
 from brainloop.domain.events import Outcome, Settlement, StepDerived, Tier, Undoing
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.judgement import breaker_keys
@@ -139,14 +142,22 @@ def _contradiction(
     contract = action.contract
     if report.verified is False:
         return report.error_code or "ERR_EFFECT_MISSING", report.message or "Its effect is missing."
-    if not contract.reached_by(report.status):
-        return "ERR_LEVEL_NOT_REACHED", f"It reported {report.status}, not {contract.level}."
+    scope = partial(_scope, hearing, action, report.output)
+    failures = failed_tests(contract.level, check, report.status, scope)
+    return next(((code, message) for code, message, _ in failures), (None, None))
+
+
+def failed_tests(
+    level: Level | None, check: str | None, status: str | None, scope: Callable[[], Scope]
+) -> Iterator[tuple[str, str, bool]]:
+    """Of each test that a reported success fails: code, message, and whether it was evaluable."""
+    if not reaches(status, level):
+        yield "ERR_LEVEL_NOT_REACHED", f"It reported {status}, not {level}.", True
     try:
-        if check and not _scope(hearing, action, report.output).holds(check):
-            return "ERR_CHECK_FAILED", f"It reported success, but `{check.strip()}` is false."
+        if check and not scope().holds(check):
+            yield "ERR_CHECK_FAILED", f"It reported success, but `{check.strip()}` is false.", True
     except Unevaluable as error:
-        return "ERR_CHECK_FAILED", f"Its output cannot be checked: {error}."
-    return None, None
+        yield "ERR_CHECK_FAILED", f"Its output cannot be checked: {error}.", False
 
 
 def _undo(hearing: Hearing, action: OpenAction, output: Json) -> Undoing | None:
