@@ -4,11 +4,11 @@ import fcntl
 import os
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any, cast
+from typing import IO, Any
 
 import zstandard
 from eventsourcing.persistence import StoredEvent
@@ -38,24 +38,36 @@ def _unpacked(state: object) -> bytes:
 
 
 class _Transaction:
-    """Joins the transaction that is open. A single read needs none."""
+    """Joins the transaction that is open. A single read needs none, and is given no `queue`.
 
-    def __init__(self, cursor: sqlite3.Cursor, lock: "threading.RLock", writes: bool) -> None:
-        self._cursor, self._lock, self._owns = cursor, lock, writes
+    Writers queue on that file's lock, since SQLite's own wait sleeps and can starve one.
+    """
+
+    def __init__(
+        self, cursor: sqlite3.Cursor, lock: "threading.RLock", queue: IO[str] | None
+    ) -> None:
+        self._cursor, self._lock, self._queue = cursor, lock, queue
 
     def __enter__(self) -> sqlite3.Cursor:
         self._lock.acquire()
+        queue, self._queue = self._queue, None  # it stays only with the outermost write
         try:
-            self._owns = self._owns and not self._cursor.connection.in_transaction
-            return self._cursor.execute("BEGIN IMMEDIATE") if self._owns else self._cursor
+            if queue and not self._cursor.connection.in_transaction:
+                self._queue = queue
+                fcntl.flock(queue, fcntl.LOCK_EX)
+                self._cursor.execute("BEGIN IMMEDIATE")
+            return self._cursor
         except BaseException as error:
             self.__exit__(type(error), error, None)
             raise
 
     def __exit__(self, kind: Any, error: BaseException | None, traceback: Any) -> None:
         try:
-            if self._owns:
-                self._cursor.connection.__exit__(kind, error, traceback)
+            if self._queue:
+                try:
+                    self._cursor.connection.__exit__(kind, error, traceback)
+                finally:
+                    fcntl.flock(self._queue, fcntl.LOCK_UN)
         except sqlite3.Error as failure:
             error = failure
         finally:
@@ -70,6 +82,7 @@ class _Datastore(SQLiteDatastore):
     def __init__(self, file: Path) -> None:
         super().__init__(str(file), originator_id_type="text")
         self._pid, self._lock = os.getpid(), threading.RLock()
+        self._queue = file.with_name("write.lock").open("a")
         self._connection = sqlite3.connect(
             file, timeout=_LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False
         )
@@ -83,13 +96,16 @@ class _Datastore(SQLiteDatastore):
         if commit and os.getpid() != self._pid:
             message = "A data folder cannot be shared across fork(): open it in the child."
             raise BrainLoopError("ERR_UNAVAILABLE", message)
-        return _Transaction(self._cursor, self._lock, commit)
+        return _Transaction(self._cursor, self._lock, self._queue if commit else None)
 
     def close(self) -> None:
         super().close()
         if hasattr(self, "_connection") and os.getpid() == self._pid:
-            with self._lock:
+            with self._lock, suppress(sqlite3.ProgrammingError):  # it is closed already
+                self._cursor.close()  # or its statement would keep the file open
                 self._connection.close()
+        if hasattr(self, "_queue"):
+            self._queue.close()
 
 
 class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
@@ -98,7 +114,6 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     def __init__(self, folder: Path) -> None:
         self._folder, file = folder, folder / "events.sqlite"
         self._led: dict[str, IO[str]] = {}
-        self._queue = (folder / "write.lock").open("a")
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)  # SQLite does not wait to switch to WAL
@@ -116,20 +131,8 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
             *(it + " WITHOUT ROWID" * it.startswith("CREATE TABLE") for it in TABLES),
         ]
 
-    @contextmanager
-    def exclusive(self) -> Iterator[None]:
-        """Writers queue on a file lock, since SQLite's own wait sleeps and can starve one."""
-        transaction = self.datastore.transaction(commit=True)
-        with self.datastore.transaction(commit=False) as cursor:
-            outermost = not cast(sqlite3.Cursor, cursor).connection.in_transaction
-            if outermost:
-                fcntl.flock(self._queue, fcntl.LOCK_EX)
-            try:
-                with transaction:
-                    yield
-            finally:
-                if outermost:
-                    fcntl.flock(self._queue, fcntl.LOCK_UN)
+    def exclusive(self) -> Any:
+        return self.datastore.transaction(commit=True)
 
     def compact(self) -> None:
         self.rows("VACUUM")
@@ -176,15 +179,15 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
 
     def close(self) -> None:
         self.datastore.close()
-        for lock in (self._queue, *self._led.values()):
+        for lock in self._led.values():
             lock.close()
 
     def rows(self, query: str, *values: object) -> list[Any]:
         with self.datastore.transaction(commit=False) as cursor:
             cursor.execute(query, values)
-            return list(cursor.fetchall())
+            return cursor.fetchall()
 
     def change(self, statement: str, rows: Iterable[Sequence[object]] = ((),)) -> None:
-        with self.exclusive(), self.datastore.transaction(commit=False) as cursor:
+        with self.exclusive() as cursor:
             for row in rows:
                 cursor.execute(statement, row)
