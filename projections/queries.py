@@ -2,6 +2,8 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
 from math import comb
 from typing import Any
 
@@ -73,26 +75,21 @@ def _queries(
 ) -> dict[str, str]:
     """Those named in `_PLAIN` answer with `grp` and a column for each KPI."""
     picked, names = selection.sql(), {kpi.name for kpi in wanted}
-    by_action = query.by == "action"
-    ungrouped = Selection(scope.project, query).sql()
+    by_action, ungrouped = query.by == "action", Selection(scope.project, query)
     plain = defaultdict(list)
     for kpi in wanted:
         plain[_rows_of(kpi, by_action)].append(kpi)
-    sources = {
-        "intents": picked,
-        "spend": selection.sql(echoes=True),
-        "firings": selection.firings(),
+    selects: dict[str, Callable[[str], str]] = {
+        "intents": selection.select,
+        "spend": partial(selection.select, echoes=True),
+        "firings": lambda columns: f"SELECT {columns} FROM {selection.firings()}",
+        "attempts": partial(_by_attempt, ungrouped),
     }
-    asked = {
-        name: f"SELECT {_columns(kpis)} FROM {sources[name]} GROUP BY grp"
-        if name in sources
-        else _by_attempt(_columns(kpis), ungrouped)
-        for name, kpis in plain.items()
-    }
+    asked = {name: f"{selects[name](_columns(kpis))} GROUP BY 1" for name, kpis in plain.items()}
     if "pass_k" in names:
         asked["tasks"] = _TASKS.format(picked)
     if "drifting_inputs" in names:
-        group, inputs = ("action", ungrouped) if by_action else ("grp", picked)
+        group, inputs = ("action", ungrouped.sql()) if by_action else ("grp", picked)
         asked["drift"] = f"""SELECT {group} AS grp, count() AS kpi_drifting_inputs
                              FROM ({DRIFT.format(inputs)}) GROUP BY 1"""
     if "downtime_s" in names:
@@ -113,13 +110,12 @@ def _columns(wanted: list[Kpi]) -> str:
     return ", ".join(["grp", *(f"{kpi.sql} AS kpi_{kpi.name}" for kpi in wanted if kpi.sql)])
 
 
-def _by_attempt(columns: str, intents: str) -> str:
+def _by_attempt(intents: Selection, columns: str) -> str:
     """A row for each attempt is several times quicker than each intent's list for each action."""
     field = re.compile(r"its_attempts\.(\w+)")
     joined = ", ".join(f"its_attempts.{it} AS one_{it}" for it in set(field.findall(columns)))
-    columns = field.sub(r"[one_\1]", columns.replace("grp", "one_grp AS grp", 1))
-    return f"""SELECT {columns} FROM {intents}
-               ARRAY JOIN its_attempts.action AS one_grp, {joined} GROUP BY one_grp"""
+    joined = f"ARRAY JOIN its_attempts.action AS grp, {joined}"
+    return intents.select(field.sub(r"[one_\1]", columns), joined=joined)
 
 
 def _nothing(kpi: Kpi) -> Any:

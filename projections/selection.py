@@ -83,21 +83,30 @@ class Selection:
         `when` stands in for the test that an intent started in the filter's period. `echoes` are
         the traces of runs that were governed too.
         """
+        arrays = ", ".join(f"its_{array}" for arrays in _ARRAYS.values() for array in arrays)
+        return f"({self.select(f'*, grp, {arrays}', when, echoes=echoes)})"
+
+    def select(
+        self, columns: str, when: str | None = None, *, echoes: bool = False, joined: str = ""
+    ) -> str:
+        """The same without a subquery, so that only the fields in use are planned and read.
+
+        `joined` is an ARRAY JOIN that takes the place of the selection's own, and names `grp`.
+        """
         in_time = f"started_ns >= {self.since_ns} AND started_ns < {self.until_ns}"
         conditions = [*self.conditions, when or in_time, "true" if echoes else "NOT echo"]
         if (when or self._picked.since or self._picked.until) and not self.past:
             conditions.append(_KEY_RANGE.format(when or in_time))
-        arrays = ", ".join(
+        aliases = [
             f"{self._cut_down(dimension, array, keep)} AS its_{array}"
             for dimension, arrays in _ARRAYS.items()
             for array, keep in arrays.items()
-        )
-        joined = f"LEFT ARRAY JOIN {self._groups} AS grp" if self._by else ""
-        return f"""(
-            SELECT *, {"grp" if self._by else "'' AS grp"}, {arrays}
-            FROM {self.past or "intents FINAL"} {joined}
-            WHERE {" AND ".join(f"({it})" for it in conditions)}
-        )"""
+        ]
+        joined = joined or (f"LEFT ARRAY JOIN {self._groups} AS grp" if self._by else "")
+        aliases += [] if joined else ["'' AS grp"]
+        return f"""
+            WITH {", ".join(aliases)} SELECT {columns} FROM {self.past or "intents FINAL"} {joined}
+            WHERE {" AND ".join(f"({it})" for it in conditions)}"""
 
     def firings(self, position: int | None = None) -> str:
         """Reflexes' records, with `started_ns` and `grp` as intents have them."""
