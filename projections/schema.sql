@@ -46,7 +46,9 @@ CREATE TABLE events (
 )
 ENGINE = ReplacingMergeTree
 ORDER BY (project, opened_ns, stream, version)
-SETTINGS index_granularity = 2048, fsync_after_insert = 1, fsync_part_directory = 1;
+SETTINGS index_granularity = 2048, fsync_after_insert = 1, fsync_part_directory = 1,
+    -- A batch goes into one file. A file for each fact makes its insert 70% dearer.
+    min_bytes_for_wide_part = 67108864;
 
 -- One row for each intent. The row made from the most events wins.
 CREATE TABLE intents (
