@@ -32,7 +32,7 @@ T = TypeVar("T")
 _due_ns = attrgetter("due_ns")
 
 
-class Stamp(Struct, frozen=True):
+class Stamp(Struct, frozen=True, gc=False):
     at_ns: int
     actor: str
 
@@ -59,7 +59,7 @@ def fingerprint(action_type: str, params: Json) -> str:
     return digest((action_type, to_cel(params)))[:16]
 
 
-class Proposal(Struct, frozen=True, kw_only=True):
+class Proposal(Struct, frozen=True, kw_only=True, gc=False):
     decision: StepDecision
     proposers: tuple[str, ...]
     origin: Origin = "brain"
@@ -86,7 +86,7 @@ class Hold(Struct, frozen=True):
         return self.ruling.expires_ns
 
 
-class OpenAction(Struct, frozen=True, kw_only=True):
+class OpenAction(Struct, frozen=True, kw_only=True, gc=False):
     contract: Contract
     request: ActionRequest
     fingerprint: str
@@ -139,7 +139,7 @@ class OpenTactic(Struct, frozen=True):
         return self.asked_ns + self.request.timeout_ms * MILLISECOND
 
 
-class Loop(Struct, frozen=True, kw_only=True):
+class Loop(Struct, frozen=True, kw_only=True, gc=False):
     # What changes at every step comes first, because `replace` searches fields in order.
     version: int = 1
     commands: HashTrieMap[str, int] = HashTrieMap()  # the version that recorded each id

@@ -118,15 +118,17 @@ def _plan(
 
 def _resolve(params: Object, action: Action, policy: Policy, deny: Deny) -> tuple[Object, Object]:
     used: Object = {}
+    for name in action.aliases:
+        if name in params:
+            params = params | {name: _resolved(params[name], policy, used, deny)}
+    return params, used
 
-    def resolved(alias: Json) -> Json:
-        if isinstance(alias, list):
-            return [resolved(item) for item in alias]
-        if isinstance(alias, str) and alias in policy.aliases:
-            return used.setdefault(alias, policy.aliases[alias])
-        known = ", ".join(policy.aliases) or "none"
-        deny("ERR_ALIAS_UNKNOWN", f"{alias!r} is not an alias. Known aliases: {known}.")
-        return alias
 
-    changed = {name: resolved(params[name]) for name in action.aliases if name in params}
-    return params | changed if changed else params, used
+def _resolved(alias: Json, policy: Policy, used: Object, deny: Deny) -> Json:
+    if isinstance(alias, list):
+        return [_resolved(item, policy, used, deny) for item in alias]
+    if isinstance(alias, str) and alias in policy.aliases:
+        return used.setdefault(alias, policy.aliases[alias])
+    known = ", ".join(policy.aliases) or "none"
+    deny("ERR_ALIAS_UNKNOWN", f"{alias!r} is not an alias. Known aliases: {known}.")
+    return alias

@@ -30,8 +30,13 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _encode_sorted = msgspec.json.Encoder(order="sorted").encode
 
 
-class Value(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Defaults are not stored, so changing a default changes the event format."""
+class Value(
+    Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True, gc=False
+):
+    """Defaults are not stored, so changing a default changes the event format.
+
+    What is frozen and made of JSON is in no cycle, so the collector is spared it (`gc=False`).
+    """
 
 
 class Event(Value, frozen=True, kw_only=True):

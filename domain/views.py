@@ -23,7 +23,7 @@ class Problem(Struct, kw_only=True):
     code: str
 
 
-class Answer(Struct, kw_only=True):
+class Answer(Struct, kw_only=True, gc=False):
     """To a command. Sending the command again gives the same answer."""
 
     id: str  # of the intent
@@ -75,7 +75,7 @@ class Running(Struct):
     claimed: bool
 
 
-class Done(Struct, omit_defaults=True):
+class Done(Struct, omit_defaults=True, gc=False):
     """An action that succeeded. A view leaves `output` out, since `results` has it."""
 
     step: str
@@ -93,7 +93,7 @@ class Allowed(Struct):
     has_fallback: bool  # else a proposal must bring a fallback_plan
 
 
-class IntentView(Struct, kw_only=True):
+class IntentView(Struct, kw_only=True, gc=False):
     id: str
     state: State
     stage: str | None
@@ -155,7 +155,7 @@ class StepView(Struct, kw_only=True):
     output: Json = None
 
 
-class Reply(Struct, omit_defaults=True):
+class Reply(Struct, omit_defaults=True, gc=False):
     """To one command of a batch: an answer or a problem."""
 
     answer: Answer | None = None

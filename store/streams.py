@@ -15,7 +15,7 @@ from brainloop.domain.streams import CONVERSATION, INTENT, PROJECT, TallySet
 FOLDED = (INTENT, PROJECT, CONVERSATION)  # of any other stream, the last event says it all
 
 
-class Stream(Struct, frozen=True):
+class Stream(Struct, frozen=True, gc=False):
     """`state` is a Loop, a Project, a conversation's turns, a tally's value, or the last event."""
 
     id: str
