@@ -59,7 +59,10 @@ class Dispatcher:
         self._draft, self._caller, self._clock = draft, caller, clock
         self._stream = partial(draft.stream, caller.project)
         self.world = StoredWorld(self._stream)
-        self._kept = Kept(draft, caller.project)
+
+    @property
+    def _kept(self) -> Kept:
+        return Kept(self._draft, self._caller.project)
 
     def open(self, intent: Intent) -> Handled:
         intent = self._with_agent(intent)

@@ -53,10 +53,11 @@ def _perform(caller: Caller, item: Item, command: Order, clock: Clock, draft: Dr
     reply = Reply(handled.answer, duplicate=handled.duplicate)
     if handled.answer.state is None:  # a verdict was kept
         return reply
-    if item.view and not (item.type == "decision" and handled.answer.contracts):
-        reply.intent = dispatcher.view(dispatcher.intent(handled.answer.id).state, item.view)
-    if item.lease:
-        reply.lease = leases.follow(draft, dispatcher.intent(handled.answer.id), item)
+    if item.view or item.lease:
+        stream = dispatcher.intent(handled.answer.id)
+        if item.view and not (item.type == "decision" and handled.answer.contracts):
+            reply.intent = dispatcher.view(stream.state, item.view)
+        reply.lease = leases.follow(draft, stream, item, duplicate=handled.duplicate)
     return reply
 
 

@@ -16,18 +16,18 @@ from brainloop.store.streams import Stream
 
 _NOBODY = Holder(None)
 _IDLE = ENDINGS | WAITING_FOR_PEOPLE
-_SET = """INSERT INTO leases VALUES (?, ?, ?) ON CONFLICT (stream)
-          DO UPDATE SET runner = excluded.runner, until_ns = excluded.until_ns"""
 
 
-def follow(draft: Draft, stream: Stream, item: Item) -> Holder | None:
+def follow(draft: Draft, stream: Stream, item: Item, *, duplicate: bool) -> Holder | None:
     """Takes or gives back the lease in a command's own commit. None if nothing changed."""
     loop: Loop = stream.state
     if item.lease is None:
         return None
     if loop.state in _IDLE and not any(it.in_flight for it in loop.actions.values()):
         return release(draft, stream, item.lease)
-    return take(draft, stream, item.lease) if item.type == "intent" else None
+    if item.type != "intent":
+        return None
+    return (take if duplicate else _grant)(draft, stream, item.lease)
 
 
 def take(draft: Draft, stream: Stream, lease: Lease) -> Holder:
@@ -43,19 +43,17 @@ def renew(draft: Draft, stream: Stream, lease: Lease) -> Holder:
 
 
 def release(draft: Draft, stream: Stream, lease: Lease) -> Holder:
-    statement = "DELETE FROM leases WHERE stream = ? AND runner = ?"
-    draft.store.recorder.change(statement, [(stream.id, lease.runner)])
+    draft.leases.released.append((stream.id, lease.runner))
     return _NOBODY
 
 
 def _holder(draft: Draft, stream: Stream) -> Holder:
-    query = "SELECT runner, until_ns FROM leases WHERE stream = ?"
-    for runner, until_ns in draft.store.recorder.rows(query, stream.id):
+    for runner, until_ns in draft.leases.read(stream.id):
         return Holder(runner, max(0, until_ns - time.time_ns()) / SECOND, until_ns)
     return _NOBODY
 
 
 def _grant(draft: Draft, stream: Stream, lease: Lease, inherited: bool = False) -> Holder:
     until_ns = time.time_ns() + int(lease.seconds * SECOND)
-    draft.store.recorder.change(_SET, [(stream.id, lease.runner, until_ns)])
+    draft.leases.granted.append((stream.id, lease.runner, until_ns))
     return Holder(lease.runner, lease.seconds, until_ns, inherited)

@@ -15,6 +15,7 @@ from brainloop.domain.loop import Loop, Stamp
 from brainloop.domain.values import Event
 from brainloop.store.application import EventStore
 from brainloop.store.keyring import SubjectKey
+from brainloop.store.leases import LeaseRows
 from brainloop.store.streams import Stream, next_state
 
 
@@ -23,6 +24,7 @@ class Draft:
         self.store = store
         self.events: list[Recorded] = []
         self.timers: dict[str, int | None] = {}
+        self.leases = LeaseRows(store.recorder)
         self._streams: dict[str, Stream] = {}
         self._before: list[Stream] = []  # for each event, its stream without it
         self._new_keys: dict[tuple[str, str], SubjectKey] = {}  # by project and subject
@@ -93,6 +95,7 @@ class Draft:
             self.store.events.put(self.events)
         if self.timers:
             self.store.recorder.set_timers(self.timers)
+        self.leases.write()
         return streams
 
     def is_erased(self, project: str, key_id: str) -> bool:
