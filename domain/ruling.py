@@ -61,6 +61,11 @@ def refuse(hearing: Hearing, hold: Hold, code: str, message: str) -> None:
     hearing.record(_ruling(hearing, hold.proposal, [(finding, message)], []))
 
 
+def action_id_of(opened_ns: int, intent_id: str, step: str, place: int) -> str:
+    """Unique beyond this store, so that it can serve as an idempotency key."""
+    return blake2b(f"{opened_ns}/{intent_id}/{step}/{place}".encode(), digest_size=12).hexdigest()
+
+
 def _ruling(
     hearing: Hearing, proposal: Proposal, objections: list[Objection], shadow: list[Finding]
 ) -> Ruling:
@@ -148,10 +153,8 @@ def _with_contracts(
     contracts, draws, stand_ins = [], {}, {}
     tallies = hearing.add(handed_back(loop, proposal)) if proposal.replaces else {}
     for n, terms in enumerate(judged.terms):
-        # Unique beyond this store, so that it can serve as an idempotency key.
-        name = f"{loop.opened_ns}/{loop.intent.id}/{ruling.step}/{n}"
         contract = Contract(
-            action_id=blake2b(name.encode(), digest_size=12).hexdigest(),
+            action_id=action_id_of(loop.opened_ns, loop.intent.id, ruling.step, n),
             intent_id=loop.intent.id,
             action_type=terms.action_type,
             params=terms.params,
