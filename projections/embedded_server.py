@@ -14,6 +14,7 @@ import tempfile
 import threading
 import time
 import traceback
+from contextlib import suppress
 from queue import Empty, LifoQueue
 from typing import Any
 
@@ -54,6 +55,8 @@ class _Engine:
             shutil.rmtree(self._path, ignore_errors=True)
             writer = self._connect(SETTINGS)
             self._projector = Projector(writer, feed_for(settings, self._recorder), alone=True)
+        self._writer = writer
+        self._seen = self._rested = self._projector.progress
         self._seats = threading.Semaphore(_QUERIES_AT_ONCE)
         self._freshness = Freshness(
             self._recorder, bool(settings.kafka), lambda: self._projector.progress, self._work
@@ -66,6 +69,15 @@ class _Engine:
             except BaseException:
                 self._projector.close()  # its feed connects again
                 raise
+
+    def rest(self) -> None:
+        """Hands a burst's memory back, once nothing has come since the last call."""
+        with self.projecting:
+            if self._seen is self._projector.progress is not self._rested:
+                self._rested = self._seen
+                with suppress(Error):  # not every build has jemalloc
+                    self._writer.command("SYSTEM JEMALLOC PURGE")
+            self._seen = self._projector.progress
 
     def answer(self, request: dict[str, Any]) -> Answer:
         if request.pop("rebuild"):
@@ -120,6 +132,7 @@ def _follow(engine: _Engine) -> None:
         try:
             while engine.advance():
                 time.sleep(0.001)  # a query that waits for the lock gets its turn
+            engine.rest()
         except Exception:  # progress has not moved, so the same events are tried again
             traceback.print_exc()
             time.sleep(5)
@@ -127,6 +140,9 @@ def _follow(engine: _Engine) -> None:
 
 def main(settings: Settings, listener: socket.socket) -> None:
     os.umask(0o077)
+    os.nice(5)  # rulings come first
+    # chDB would load these, for 35 MB that nothing here uses.
+    sys.modules.update(dict.fromkeys(("pyarrow", "numpy")))  # type: ignore[arg-type]
     _, most = resource.getrlimit(resource.RLIMIT_DATA)  # a heavy operation may have started this
     resource.setrlimit(resource.RLIMIT_DATA, (most, most))
     scratch = home_of(settings) / "tmp"  # inserts pass through files, in clear

@@ -1,5 +1,6 @@
 """Serves some or all of the roles until interrupted."""
 
+import gc
 import signal
 import socket
 import time
@@ -92,6 +93,7 @@ def _with_api(stack: ExitStack, it: Serving, ready: Callable[[Links], None]) -> 
     if "dashboard" in it.roles:
         address = _start_dashboard(stack, it, free_port(it.host, port + 1), url_of(it.host, port))
         links.dashboard = f"{address}/?key={_dashboard_key(stack, service, it, port)}"
+    gc.freeze()  # or a full collection would walk every library's objects, on the loop that rules
     _Server(app, service.watchers.close).run([listener])  # or it would wait for every long poll
 
 

@@ -1,6 +1,7 @@
 """Every operation of the API, whichever transport asks. The docstrings appear in OpenAPI."""
 
 import logging
+import os
 import resource
 import threading
 import time
@@ -208,6 +209,7 @@ def perform_apart(
     settings: Settings, name: str, caller: Caller, request: Any, path: dict[str, str]
 ) -> bytes:
     """A heavy operation, in a process that has nothing else to do."""
+    os.nice(max(0, 5 - os.nice(0)))  # rulings come first
     with suppress(ValueError):  # the host may allow less
         resource.setrlimit(resource.RLIMIT_DATA, (HEAVY_BYTES, resource.RLIM_INFINITY))
     try:
