@@ -5,6 +5,7 @@
 - It orders maps at random, so `map` and `filter` walk their keys sorted.
 - It returns errors as truthy strings. Here only a boolean is an answer.
 - It bounds iterations but not sizes, so what could multiply a value is bounded here.
+- It copies each list that it is given, so `size(results.NAME)` is given the count alone.
 """
 
 import math
@@ -25,10 +26,12 @@ _STRING = r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
 _ORDERED_MACRO = re.compile(rf"({_STRING})|\.\s*(?=(?:map|filter)\s*\()")
 _GROWING = re.compile(rf"({_STRING})|\.\s*(?=(?:replace|join)\s*\()")
 _MACRO = re.compile(r"\.\s*(map|filter|all|exists|exists_one)\s*\(\s*(\w+)\s*,")
+_COUNTED = re.compile(rf"({_STRING})|(?<![\w.])size\(results\.(\w+)\)")
+COUNTS = "_counts"
 _MOST_COPIES = 1000
 _NUL_ESCAPE = re.compile(r"(\\\\)|\\(?:u0000|U00000000|[xX]00|000)")
 _REFERENCE = re.compile(
-    rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output|sample)\b"
+    rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output|sample|{COUNTS})\b"
     r"""(?:\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*["']([^"'\\]+)["']\s*\])?"""
 )
 VARIABLES = ("params", "constraints", "intent", "step", "results", "output", "sample")
@@ -41,12 +44,10 @@ class Unevaluable(Exception):
 class Condition:
     def __init__(self, source: str) -> None:
         self.source = source.strip()
-        # For each variable, the fields that are named; None stands for the variable as a whole.
-        self.names: dict[str, set[str | None]] = {}
-        for variable, field, key in _REFERENCE.findall(source):
-            if variable:
-                self.names.setdefault(variable, set()).add(field or key or None)
-        ordered = _ORDERED_MACRO.sub(lambda match: match[1] or ".ordered().", source)
+        self.names = _names_in(source)
+        counting = _with_counts(source)
+        self.needs = _names_in(counting)  # what an evaluation must be given
+        ordered = _ORDERED_MACRO.sub(lambda match: match[1] or ".ordered().", counting)
         ordered = _GROWING.sub(lambda match: match[1] or ".bounded_", ordered)
         ordered = _NUL_ESCAPE.sub(lambda match: match[1] or "\uffff", ordered)
         # The type checker refuses `1.5 > 1`, which the runtime handles well.
@@ -72,6 +73,21 @@ class Condition:
 
 
 condition = lru_cache(maxsize=20_000)(Condition)
+
+
+def _names_in(source: str) -> dict[str, set[str | None]]:
+    """For each variable, the fields that are named; None stands for the variable as a whole."""
+    names: dict[str, set[str | None]] = {}
+    for variable, field, key in _REFERENCE.findall(source):
+        if variable:
+            names.setdefault(variable, set()).add(field or key or None)
+    return names
+
+
+def _with_counts(source: str) -> str:
+    if {"results", COUNTS} & {variable for _, variable in _MACRO.findall(source)}:
+        return source
+    return _COUNTED.sub(lambda match: match[1] or f"{COUNTS}.{match[2]}", source)
 
 
 def mistake_in(source: str) -> str | None:

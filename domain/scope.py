@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from brainloop.domain.commands import StepDecision
-from brainloop.domain.conditions import Condition, condition, to_cel
+from brainloop.domain.conditions import COUNTS, Condition, condition, to_cel
 from brainloop.domain.loop import Loop, Results
 from brainloop.domain.policy import Policy
 from brainloop.domain.values import Json, Object
@@ -50,13 +50,16 @@ class Scope:
         return compiled.value(self._variables(compiled))
 
     def _variables(self, compiled: Condition) -> Object:
-        return {name: self._variable(name, fields) for name, fields in compiled.names.items()}
+        return {name: self._variable(name, fields) for name, fields in compiled.needs.items()}
 
     def _variable(self, name: str, named: set[Any]) -> Json:
         if name == "results":
             turns = [*self._earlier(), self._loop.results]
             actions = self._policy.actions if None in named else named
             return {action: _outputs(turns, action) for action in actions}
+        if name == COUNTS:
+            turns = [*self._earlier(), self._loop.results]
+            return {action: sum(len(it.get(action, ())) for it in turns) for action in named}
         if name == "intent":
             fields: Iterable[str] = INTENT_FIELDS if None in named else named
             return {field: to_cel(INTENT_FIELDS[field](self._loop)) for field in fields}

@@ -1,6 +1,6 @@
 import pytest
 
-from brainloop.domain.conditions import Unevaluable, condition, mistake_in, to_cel
+from brainloop.domain.conditions import COUNTS, Unevaluable, condition, mistake_in, to_cel
 
 
 def holds(source, **params):
@@ -66,3 +66,17 @@ def test_only_a_boolean_is_an_answer(source):
 @pytest.mark.parametrize(("source", "name"), [("parms.n > 1", "parms"), ("sise(params)", "sise")])
 def test_a_misspelt_name_is_found_before_the_rule_runs(source, name):
     assert name in mistake_in(source)
+
+
+def test_a_count_of_results_needs_none_of_them():
+    counting = condition("size(results.pay) + size(results.look) == 3 && 'size(results.x)' != ''")
+    assert counting.needs == {COUNTS: {"pay", "look"}}
+    assert counting.holds({COUNTS: {"pay": 1, "look": 2}})
+
+
+def test_a_macro_may_call_its_own_variable_results():
+    assert holds("params.all.all(results, size(results.pay) == 2)", all=[{"pay": [1, 2]}])
+
+
+def test_the_counts_are_not_a_variable_of_policies():
+    assert "not a known variable" in mistake_in(f"{COUNTS}.pay > 0")
