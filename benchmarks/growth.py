@@ -40,13 +40,14 @@ ROOT = Path(__file__).parent.parent
 scratch = partial(TemporaryDirectory, dir=ROOT, prefix=".bench-")
 
 RULE = '  - {{id: r{0}, deny: params.amount > {0}e6 && params.order != "W{0}"}}\n'
+COUNTS_RESULTS = "done_when: size(results.act) > 0\n"
 READS_RESULTS = "  - {id: past, deny: 'size(results.act) > 0 && results.act[0].done < 0'}\n"
 ON_ONE_INTENT = (
     *("show first", "explain first", "diff first second", "replay first"),
     *(f"what-if first --policy {POLICY}", "export first -o bundle.json", "verdict first right"),
     *("checkpoint", "keys list", "policy list", "alerts"),
 )
-ON_ALL = ("verify", "replay", f"backtest {POLICY}", "backup all.backup")
+ON_ALL = ("verify", "replay --all", f"backtest {POLICY}", "backup all.backup")
 
 
 def timed(work: Callable[[], object]) -> float:
@@ -121,8 +122,9 @@ def shapes(scale: float) -> None:
     steps, intents, notes = int(10_000 * scale), int(100_000 * scale), list[str]()
     print("| Shape | A step at first, ms | At last | p99 | Open again, and read an intent |")
     print("|---|---|---|---|---|")
-    shape(f"An intent of {steps:,} steps", partial(run, steps=steps, id="it"))
-    shape("The same, with a rule on `results`", partial(run, steps=steps, id="it"), READS_RESULTS)
+    long = partial(run, steps=steps, id="it")
+    shape(f"An intent of {steps:,} steps", long, COUNTS_RESULTS)
+    shape("The same, with a rule that reads `results`", long, READS_RESULTS)
     rules = "".join(map(RULE.format, range(1, 500)))
     shape("500 rules on one action", partial(run, steps=100, id="it"), rules)
     output = "".join(uuid.uuid4().hex + " " for _ in range(10**6 // 33))
