@@ -7,6 +7,7 @@ import logging
 import time
 from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace as amended
 from typing import Any, TypeVar, cast
 
@@ -40,6 +41,9 @@ _REST_S = 30
 _NOT_RUN = "Not run:"
 _log = logging.getLogger("brainloop")
 
+# For each `with` block of a gate, innermost last: the intents of the runs inside it.
+blocks: ContextVar[tuple[set[str], ...]] = ContextVar("blocks", default=())
+
 
 class Gate:
     """`pace` is the framework's. An async one can use a blocking connection, on other threads."""
@@ -63,6 +67,9 @@ class Gate:
             await self.link(intent.id)
 
     async def link(self, intent_id: str) -> None:
+        """Notes that the intent runs in the current `with` block and trace."""
+        for block in blocks.get()[-1:]:
+            block.add(intent_id)
         if trace_id := current_trace():
             with self._watching_only():
                 await self._send(intent_id, Traced(id=f"trace-{trace_id}", trace_id=trace_id))

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Annotated, Any, NotRequired
 from weakref import WeakValueDictionary
 
+from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware, AgentState
 from langchain.agents.middleware.types import PrivateStateAttr
 from langchain_core.messages import HumanMessage, ToolMessage
@@ -73,6 +74,8 @@ class LangChainGate(Layer, AgentMiddleware[_State, Any, Any]):
         await self._finish(self._gate, state)
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
+        self._check_last(handler)
+
         async def handle(request: ToolCallRequest) -> Any:
             return handler(request)
 
@@ -80,6 +83,7 @@ class LangChainGate(Layer, AgentMiddleware[_State, Any, Any]):
 
     async def awrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         """A pause would leave the node's other calls to be cut off, so it waits for them."""
+        self._check_last(handler)
         node = get_config().get("configurable", {}).get("checkpoint_ns")
         siblings, done = _under_way.setdefault(node, _Events()), asyncio.Event()
         siblings.append(done)
@@ -93,8 +97,19 @@ class LangChainGate(Layer, AgentMiddleware[_State, Any, Any]):
         finally:
             done.set()
 
+    def _check_last(self, handler: Callable[..., Any]) -> None:
+        """The last middleware is handed the tool node's own function, and the others a link."""
+        if handler.__module__ == create_agent.__module__ and not self._shadow:
+            message = (
+                "Put LangChainGate last among the middleware: one that follows it could change or "
+                "repeat a call after its ruling."
+            )
+            raise BrainLoopError("ERR_INVALID", message)
+
     async def _open(self, gate: Gate, state: Any) -> str:
         intent = self._intent_of(state, named=False)
+        if _field(state, _KEY) not in (None, "", intent.id):  # the last turn raised, or was left
+            await gate.finish(_field(state, _KEY), failed=True)
         await gate.open(intent)
         return intent.id
 

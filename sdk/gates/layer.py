@@ -1,16 +1,16 @@
 """What every framework's gate takes, and how it words a run as an intent."""
 
 import math
-from typing import Any
+from typing import Any, Self
 
 from brainloop.domain.commands import Intent
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
-from brainloop.harness.pace import BLOCKING, CONCURRENT
+from brainloop.harness.pace import BLOCKING, CONCURRENT, finish
 from brainloop.sdk.async_client import AsyncClient
 from brainloop.sdk.client import Client
 from brainloop.sdk.connection import new_id
-from brainloop.sdk.gates.gate import Gate
+from brainloop.sdk.gates.gate import Gate, blocks
 
 _GOAL_CHARACTERS = 10_000
 
@@ -40,12 +40,33 @@ class Layer:
         self._blocking = Gate(connection, BLOCKING, shadow=shadow, wait_s=wait_s)
         self._gate = Gate(connection, CONCURRENT, shadow=shadow, wait_s=wait_s)
 
+    def __enter__(self) -> Self:
+        """If the block raises, the intents of the runs in it fail, and do not stay open."""
+        blocks.set((*blocks.get(), set()))
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        finish(_leave(self._blocking, raised=kind is not None))
+
+    async def __aenter__(self) -> Self:
+        return self.__enter__()
+
+    async def __aexit__(self, kind: object, *_: object) -> None:
+        await _leave(self._gate, raised=kind is not None)
+
     def _intent(self, context: object, goal: str | None, **found: Any) -> Intent:
         """`found` is what the framework knows of the run. The user's own fields outrank it."""
         given = {name: it(context) if callable(it) else it for name, it in self._fields.items()}
         fields: Object = {"id": new_id(), "goal": (goal or "(no prompt)")[:_GOAL_CHARACTERS]}
         fields |= {name: _as_id(value) for name, value in found.items() if value}
         return Intent(in_shadow=self._shadow, **fields | given)
+
+
+async def _leave(gate: Gate, *, raised: bool) -> None:
+    *outer, intent_ids = blocks.get()
+    blocks.set(tuple(outer))
+    for intent_id in intent_ids if raised else ():
+        await gate.finish(intent_id, failed=True)
 
 
 def _as_id(value: object) -> str:

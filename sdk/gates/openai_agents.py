@@ -45,13 +45,25 @@ class OpenAIAgentsGate(Layer):
 
         Only function tools can be ruled on. Any other stops the run unless `ungated` names it.
         """
+        if isinstance(agent.hooks, _Hooks) and agent.hooks.layer is not self:
+            raise UserError(
+                f"Another gate guards {agent.name}, and its options would apply. Keep one gate, "
+                "and give it functions for what differs between runs, such as the subject."
+            )
+        self._cover(agent, ungated, set())
+        return agent
+
+    def _cover(self, agent: Agent[Any], ungated: Collection[str], seen: set[int]) -> None:
+        """An agent that several lead to keeps its first gate, and works in the caller's intent."""
         if not isinstance(agent.hooks, _Hooks):
             agent.__class__ = _guarded(cast(Any, type(agent)))
             agent.hooks = _Hooks(self, agent.hooks or AgentHooks(), ungated)
-            targets = [_target_of(it) for it in (*agent.handoffs, *agent.tools)]
-            for target in filter(None, targets):
-                self.guard(target, ungated=ungated)
-        return agent
+        elif agent.hooks.layer._shadow != self._shadow:
+            raise UserError(f"Two gates lead to {agent.name}, and only one of them is in shadow.")
+        seen.add(id(agent))
+        for target in map(_target_of, (*agent.handoffs, *agent.tools)):
+            if target and id(target) not in seen:
+                self._cover(target, ungated, seen)
 
     async def resume(self, paused: Any, seconds: float = math.inf) -> RunState[Any]:
         """Waits for people to answer what a paused result or state holds. Run what it returns.
@@ -61,6 +73,11 @@ class OpenAIAgentsGate(Layer):
         state = cast(RunState[Any], paused if isinstance(paused, RunState) else paused.to_state())
         intent_id = _intent_id(state._context)
         for item in state.get_interruptions():
+            if not isinstance(item.agent.hooks, _Hooks):  # a denied call would simply run
+                raise UserError(
+                    f"{item.agent.name} is not guarded: call `guard` once all handoffs are set, "
+                    "and before the state is loaded."
+                )
             call = _call(item.call_id or "", item.qualified_name or "", item.arguments or "")
             hold = {"intent_id": intent_id, "step": call.decision().id}
             if await self._gate.is_step(**hold):
@@ -127,7 +144,7 @@ class _Hooks(AgentHooks[Any]):
         await self.own.on_start(context, agent)
 
     async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
-        self.layer.guard(agent, ungated=self.ungated)
+        self.layer._cover(agent, self.ungated, set())
         await self.own.on_handoff(context, agent=agent, source=source)
 
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:
@@ -138,6 +155,8 @@ class _Hooks(AgentHooks[Any]):
 
     def tool(self, tool: Tool) -> Tool:
         if isinstance(tool, FunctionTool) and tool.name not in self.ungated:
+            if target := _target_of(tool):  # it may have been added since `guard`
+                self.layer._cover(target, self.ungated, set())
             return self.layer._gated(tool)
         if tool.name in self.ungated or self.layer._shadow:
             return tool

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_ai import DeferredToolRequests, DeferredToolResults, RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
-from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ToolFailed
+from pydantic_ai.exceptions import ApprovalRequired, ToolFailed
 from pydantic_ai.messages import ModelMessage, ModelResponse, ToolCallPart
 from pydantic_ai.toolsets import AbstractToolset, ToolsetTool, WrapperToolset
 from pydantic_core import to_jsonable_python
@@ -93,7 +93,8 @@ class _Gated(WrapperToolset[Any]):
             args = tool.args_validator.validate_python(params) if amended else tool_args
             return await self.wrapped.call_tool(name, args, ctx, tool)
 
-        gate, pauses = self.layer._gate, (ApprovalRequired, CallDeferred)
+        # CallDeferred is no pause: the work goes on elsewhere, and the call does not come back.
+        gate, pauses = self.layer._gate, (ApprovalRequired,)
         try:
             return await gate.call(self.layer._intent_id, call, invoke, pauses=pauses)
         except Held as held:

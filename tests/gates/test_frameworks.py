@@ -1,5 +1,6 @@
 """What every gate must do, in each real framework."""
 
+import asyncio
 import threading
 from contextlib import suppress
 
@@ -7,6 +8,7 @@ import pytest
 
 import brainloop
 from brainloop import ActionFailed, BrainLoopError
+from brainloop.sdk.gates.layer import Layer
 from tests.gates.scripted import (
     GOAL,
     LOOK,
@@ -165,3 +167,21 @@ def test_the_model_hears_of_a_result_that_fails_its_check(scripted):
     agent = scripted(LOOK, [refund(5, "short")])
     agent.start()
     assert "ERR_CHECK_FAILED" in agent.told[-1]
+
+
+@pytest.mark.parametrize("in_async", [False, True])
+def test_a_run_that_raises_in_the_gate_s_block_fails_its_intent(scripted, client, in_async):
+    agent, gate = scripted(LOOK), Layer(client)
+    agent.next_turn = lambda told: 1 / 0 if told else agent.turns[0]
+
+    def blocking():
+        with gate:
+            agent.start()
+
+    async def concurrent():
+        async with gate:
+            await asyncio.to_thread(agent.start)
+
+    with pytest.raises(ZeroDivisionError):
+        asyncio.run(concurrent()) if in_async else blocking()
+    assert (client.intent("i1").state, client.intent("i1").cause) == ("failed", "give_up")

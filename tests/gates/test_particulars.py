@@ -10,7 +10,7 @@ from pydantic import BaseModel
 import brainloop
 from brainloop import BrainLoopError
 from tests.gates import shop as program
-from tests.gates.scripted import LOOK, LangChain, OpenAIAgents, PydanticAI, refund
+from tests.gates.scripted import LOOK, LangChain, LangGraph, OpenAIAgents, PydanticAI, refund
 
 
 def test_a_call_cut_off_by_a_crash_is_not_made_again(client, shop, monkeypatch):
@@ -212,3 +212,70 @@ def test_a_wait_for_a_person_outlasts_an_outage(client, shop, monkeypatch):
     client.approve("i1", client.intent("i1").waiting[0].step)
     monkeypatch.setattr(client.core.connection.transport, "send", down_once)
     assert (agent.resume(), shop.paid) == (False, [("W1", 200)])
+
+
+def test_an_agent_that_became_a_tool_after_the_guard_is_gated(client, shop):
+    agent = OpenAIAgents(client, shop.tools, [[("ask_shop", {"input": "Go."})], [refund(900)]])
+    front = agent.build().clone(tools=[agent.agent().as_tool("ask_shop", "Asks.")])
+    asyncio.run(agent.run(front, "Refund."))
+    assert shop.paid == []
+
+
+def test_a_second_gate_does_not_silently_yield_to_the_first(client, shop):
+    from agents import Agent, UserError
+
+    watched = OpenAIAgents(client, shop.tools, [], shadow=True).build()
+    with pytest.raises(UserError, match="Another gate guards shop"):
+        brainloop.OpenAIAgentsGate(client).guard(watched)
+    with pytest.raises(UserError, match="only one of them is in shadow"):
+        brainloop.OpenAIAgentsGate(client).guard(Agent("front", handoffs=[watched]))
+
+
+def test_a_denied_call_is_not_resumed_on_an_agent_that_nobody_guarded(client, shop):
+    from agents import UserError
+
+    agent = OpenAIAgents(client, shop.tools, [LOOK, [refund(200)]])
+    agent.start()
+    client.deny("i1", client.intent("i1").waiting[0].step)
+    agent.build = agent.agent
+    with pytest.raises(UserError, match="shop is not guarded"):
+        agent.resume()
+    assert shop.paid == []
+
+
+def test_a_deferred_call_keeps_what_it_took_from_a_quota(client, shop):
+    from pydantic_ai.exceptions import CallDeferred
+
+    def in_the_background(order: str, amount: float):
+        """Pays money back."""
+        shop.tools[1](order, amount)
+        raise CallDeferred
+
+    in_the_background.__name__ = "refund"
+    for run in ("i1", "i2"):
+        PydanticAI(client, [shop.tools[0], in_the_background], [LOOK, [refund(5)]], id=run).start()
+    assert shop.paid == [("W1", 5)]
+
+
+@pytest.mark.parametrize("invoke", [LangChain.invoke, LangGraph.invoke], ids=["sync", "async"])
+def test_middleware_after_the_gate_is_refused(client, shop, invoke):
+    from langchain.agents import create_agent
+    from langchain.agents.middleware import ToolRetryMiddleware
+
+    class Misplaced(LangChain):
+        def build(self):
+            middleware = [self.gate, ToolRetryMiddleware(initial_delay=0)]
+            return create_agent(self.model(), self.tools, middleware=middleware)
+
+    Misplaced.invoke = invoke
+    with pytest.raises(BrainLoopError, match="Put LangChainGate last"):
+        Misplaced(client, shop.tools, [LOOK, [refund(5, "broken")]]).start()
+    assert shop.paid == []
+
+
+def test_a_thread_s_next_turn_ends_the_one_that_was_left_open(client, shop):
+    agent = LangChain(client, shop.tools, [LOOK, [refund(200)]])
+    agent.start()
+    agent.options["id"] = "i2"
+    agent.run({"messages": [("user", "Never mind.")]})
+    assert (client.intent("i1").state, list(client.intent("i1").waiting)) == ("failed", [])
