@@ -97,7 +97,8 @@ def checkpoint(terminal: Terminal, extends: str | None) -> int:
 
 @command()
 @click.argument("subject")
-def erase(terminal: Terminal, subject: str) -> None:
+@click.option("--compact", is_flag=True, help="Rewrite PostgreSQL's table too. Rulings wait.")
+def erase(terminal: Terminal, subject: str, compact: bool) -> None:
     """Destroy one person's data, and keep proofs and KPIs.
 
     It destroys the key of the intents that name SUBJECT, and cannot be undone. Those that are
@@ -105,7 +106,7 @@ def erase(terminal: Terminal, subject: str) -> None:
     """
     from brainloop.cli import render_evidence
 
-    terminal.show(terminal.client.erase(subject), render_evidence.erasure)
+    terminal.show(terminal.client.erase(subject, compact=compact), render_evidence.erasure)
 
 
 @command()

@@ -57,6 +57,7 @@ class ArchiveWritten(Event, frozen=True, kw_only=True):
 
 class EraseRequest(Value, frozen=True, kw_only=True):
     subject: Name
+    compact: bool = False  # also rewrite PostgreSQL's table; all rulings wait meanwhile
 
 
 class LegalHoldRequest(Value, frozen=True, kw_only=True):
@@ -85,6 +86,7 @@ class Erasure(Struct, kw_only=True):
     intents: int = 0
     cancelled: int = 0  # of those, the ones that were still open
     were_clear: int = 0  # events from before their intent named the subject
+    uncompacted: bool = False  # PostgreSQL's files may still hold the old rows of those
 
 
 class LegalHold(Struct, kw_only=True):

@@ -68,9 +68,12 @@ class AsyncEvidence(AsyncArea):
         events = b",\n".join(map(msgspec.json.encode, bundle.events))  # each on its own line
         return b"%b\n%b\n]}\n" % (opening.removesuffix(b"]}"), events)
 
-    async def erase(self, subject: str) -> custody.Erasure:
-        """It cannot be undone. The subject's open intents are cancelled."""
-        return await self.connection.call(ERASE, {"subject": subject})
+    async def erase(self, subject: str, *, compact: bool = False) -> custody.Erasure:
+        """It cannot be undone. The subject's open intents are cancelled.
+
+        If the answer is `uncompacted`, call again with `compact` when all rulings can wait.
+        """
+        return await self.connection.call(ERASE, {"subject": subject, "compact": compact})
 
     async def legal_holds(self) -> list[custody.LegalHold]:
         return await self.connection.call(LEGAL_HOLDS)

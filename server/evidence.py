@@ -98,13 +98,18 @@ class Evidence(Backend):
         key_id = self.committer.write(
             partial(keeping.record_erasure, project, request.subject, stamp)
         )
-        if key_id is None:
-            return custody.Erasure(already=True)
-        done = keeping.carry_out(self.committer, project, key_id, stamp)
-        if done.were_clear:
+        done = custody.Erasure(already=True)
+        if key_id:
+            done = keeping.carry_out(self.committer, project, key_id, stamp)
+        # On PostgreSQL, compacting would stop a whole cluster, and its log keeps the text anyway.
+        if request.compact or (done.were_clear and not self.settings.store):
             store.recorder.compact()
+        else:
+            done.uncompacted = bool(done.were_clear)
+        if done.were_clear:
             self._project_again()
-        store.keyring.destroy([key_id])  # last, so that a second call finishes a broken one
+        if key_id:  # last, so that a second call finishes a broken one
+            store.keyring.destroy([key_id])
         return done
 
     def legal_holds(self, caller: Caller, _: Nothing) -> list[custody.LegalHold]:

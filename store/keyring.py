@@ -93,7 +93,9 @@ class Keyring:
         """Returns the number of keys. If no subject was ever named, it writes no file."""
         if self.id() is None:
             return 0
-        if file.resolve() == self.file.resolve() or (file.exists() and not _salt_in(file)):
+        # Only an earlier backup of this keyring is replaced: another's may be its last copy.
+        foreign = file.exists() and _salt_in(file) != _salt_in(self.file)
+        if foreign or file.resolve() == self.file.resolve():
             raise BrainLoopError("ERR_INVALID", f"{file} is in the way: choose another file.")
         with vault(self.file) as database, vault(file, _SCHEMA) as copy:
             database.backup(copy)

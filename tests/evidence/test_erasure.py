@@ -233,3 +233,12 @@ def test_keys_that_are_lost_for_good_can_be_given_up(client, cli, folder):
     assert client.intent("hers").state == "cancelled"
     refunded(client, "his", subject="max")
     assert (client.verify().ok, client.erase("max").intents) == (True, 1)
+
+
+def test_a_backup_of_keys_does_not_replace_another_keyring_s(client, cli, tmp_path):
+    with brainloop.open(tmp_path / "other") as other:
+        other.open_intent("Go", agent="a", subject="max")
+    theirs = tmp_path / "other/keyring/subjects.sqlite"
+    refunded(client, "hers", subject=ZOE)
+    assert "in the way" in cli("keyring", "backup", theirs, code=2).stderr
+    assert key_forms(tmp_path / "other", "max")

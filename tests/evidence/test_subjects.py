@@ -1,6 +1,7 @@
 """A subject can be named on every path, and erasure then reaches what came that way."""
 
 import json
+import os
 
 import pytest
 
@@ -85,7 +86,10 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
     assert holding(database.files(), TEXT.encode())
     position, clear = database.event(f"default/intent/{TRACE}", 2)
 
-    assert client.erase(SUBJECT).were_clear == 2
+    done = client.erase(SUBJECT)
+    assert (done.were_clear, done.uncompacted) == (2, "BRAINLOOP_STORE" in os.environ)
+    if done.uncompacted:
+        assert client.erase(SUBJECT, compact=True).already
 
     send(tool(3))
     assert holding((it for it in database.files() if "pg_wal" not in it.parts), *NEEDLES) == []
