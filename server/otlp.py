@@ -17,7 +17,7 @@ from brainloop.ingest.otlp.names import is_label
 from brainloop.ingest.otlp.receiving import Delivery, Receipt, receive
 from brainloop.sdk.operations import AGENTS, APPROVERS
 from brainloop.server.intake import body_of, caller_of
-from brainloop.server.problems import problem_of
+from brainloop.server.problems import HEADERS, problem_of
 from brainloop.server.service import Service
 
 _JSON, _PROTOBUF = "application/json", "application/x-protobuf"
@@ -25,7 +25,6 @@ _MAPPING = "brainloop-"  # a header of this and a label's name says which attrib
 _WORKERS = 2  # one reads while the other commits; more would only queue for the write lock
 _MOST_WAITING_BYTES = limits.BODY_BYTES
 _REQUEST_BYTES = limits.MIB // 8  # what a request weighs beside its body
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 
 _log = logging.getLogger(__name__)
 
@@ -112,4 +111,4 @@ def _reply(as_json: bool, message: Message, status: int) -> Response:
     body = (
         json_format.MessageToJson(message, indent=None) if as_json else message.SerializeToString()
     )
-    return Response(body, status, _HEADERS.get(status), _JSON if as_json else _PROTOBUF)
+    return Response(body, status, HEADERS.get(status), _JSON if as_json else _PROTOBUF)

@@ -18,7 +18,7 @@ from brainloop.domain import limits
 from brainloop.ingest.otlp.receiving import Receipt
 from brainloop.server.otlp import _Receiver
 from tests.support import Server, eventually
-from tests.traces.otlp import JSON, PROTOBUF, TRACE, Project, as_protobuf, chat, span, traces
+from tests.traces.otlp import JSON, PROTOBUF, TRACE, Project, as_protobuf, chat, span, tool, traces
 
 BOTH = pytest.mark.parametrize("kind", [JSON, PROTOBUF])
 BODY = as_protobuf(traces(span(1), chat(2)))
@@ -122,6 +122,18 @@ def test_what_was_acknowledged_survives_a_kill(folder):
 
         assert client.intent(TRACE).state == "completed"
     eventually(lambda: not any(map(is_alive, family)))
+
+
+def test_on_postgresql_odd_text_is_kept_and_a_repeat_changes_nothing(postgres, folder):
+    root = span(1, attributes={"session.id": "c\0 1"}, name="a\0b")
+    with brainloop.open(folder) as client, Server(folder) as server:
+        project = Project(server, "default", client)
+        for spans in ([chat(2), tool(3, output="a\0b")], [root], [root, chat(2)]):
+            project.send(*spans, kind=PROTOBUF)
+
+        assert project.figures("completed", "actions", "input_tokens") == (1, 1, 25)
+        assert project.story().spans[-1].output == "a\0b"
+        assert client.replay().divergences == []
 
 
 def is_alive(process):
