@@ -27,7 +27,7 @@ HERE = Path(__file__).parent
 MLFLOW = os.environ.get("MLFLOW", HERE.parent / ".peers-mlflow" / "bin" / "mlflow")
 SMALL = "--small" in sys.argv
 ROUNDS, FLOOD, PEER_FLOOD = (1, 10_000, 1000) if SMALL else (3, 100_000, 10_000)
-WARM_UP, SENDERS = 2000, 4
+WARM_UP, SENDERS, REST_S = 2000, 4, 3
 OFFLINE = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "DO_NOT_TRACK": "true",
@@ -176,13 +176,22 @@ def measure(kind: type[Side], spans: int) -> Figures:
         family = [server, *server.children(recursive=True)]
         first = min(spans, 10_000 - WARM_UP)
         figures["alone"] = side.flood(requests(first), actions_in(first, 10), senders=1)
-        figures["memory"] = sum(it.memory_full_info().pss for it in family) / 1e6
-        bodies, before = requests(spans), cpu_seconds(family)
-        figures["rate"] = side.flood(bodies, actions_in(spans, 10))
-        figures["cpu"] = (cpu_seconds(family) - before) / spans * 1e6
+        time.sleep(REST_S)
+        memory = [it.memory_full_info() for it in family]
+        figures["memory"] = sum(it.pss for it in memory) / 1e6
+        figures["heap"] = sum(it.rss - it.shared for it in memory) / 1e6
+        figures["rate"], figures["cpu"] = rate_and_cpu(side, family, spans, 10)
         figures["query"] = median(timed(side.p99_by_action) for _ in range(7)) * 1000
         figures["spans"] = WARM_UP + first + spans
     return figures
+
+
+def rate_and_cpu(
+    side: Side, family: list[psutil.Process], spans: int, per_trace: int
+) -> tuple[float, float]:
+    bodies, before = requests(spans, per_trace), cpu_seconds(family)
+    rate = side.flood(bodies, actions_in(spans, per_trace))
+    return rate, (cpu_seconds(family) - before) / spans * 1e6
 
 
 def measure_peer() -> Figures:
@@ -193,10 +202,11 @@ def measure_peer() -> Figures:
 
 def measure_shapes() -> Figures:
     figures: Figures = {}
-    with running(BrainLoop, figures) as (side, _), ThreadPoolExecutor(1) as pool:
+    with running(BrainLoop, figures) as (side, server), ThreadPoolExecutor(1) as pool:
+        family = [server, *server.children(recursive=True)]
         spans = max(FLOOD // 3 // 10_000, 1) * 10_000
         for size in (100, 10_000):
-            figures[f"of {size}"] = side.flood(requests(spans, size), actions_in(spans, size))
+            figures[f"of {size}"], figures[f"cpu {size}"] = rate_and_cpu(side, family, spans, size)
         figures["idle"] = side.ruling_p99_ms(lambda: False)
         flood = pool.submit(side.flood, requests(spans), actions_in(spans, 10))
         figures["flooded"] = side.ruling_p99_ms(lambda: not flood.done())
@@ -225,7 +235,10 @@ def spread(rounds: list[Figures], name: str) -> str:
 def main() -> None:
     rounds = [(measure(BrainLoop, FLOOD), measure_peer(), measure_shapes()) for _ in range(ROUNDS)]
     ours, theirs, shapes = map(list, zip(*rounds, strict=True))
-    stored = f"{ours[0]['spans']:,} spans, and MLflow's over {theirs[0]['spans']:,}"
+    # Only once, since it takes minutes, is MLflow filled with as many spans as we are.
+    filled = theirs[0] if SMALL else measure(Mlflow, FLOOD)
+    theirs = [it | {"query": filled["query"]} for it in theirs]
+    stored = f"{ours[0]['spans']:,} spans, and MLflow's over {filled['spans']:,}"
     print("| | BrainLoop | MLflow | Ratio |\n|---|---|---|---|")
     for name, title, more_is_better in (
         ("rate", f"Spans a second until they can be queried, {SENDERS} senders", True),
@@ -234,6 +247,7 @@ def main() -> None:
         ("query", f"p99 latency by action, ms (ours over {stored})", False),
         ("disk", "Disk a span, all stores, B", False),
         ("memory", "Memory after 10,000 spans (PSS), MB", False),
+        ("heap", "The same without mapped files, MB", False),
         ("start", "Start until a query is answered, s", False),
     ):
         ratio = median(it[name] for it in ours) / median(it[name] for it in theirs)
@@ -242,6 +256,8 @@ def main() -> None:
     for name, title in (
         ("of 100", "Spans a second in traces of 100"),
         ("of 10000", "Spans a second in traces of 10,000"),
+        ("cpu 100", "CPU time a span in traces of 100, µs"),
+        ("cpu 10000", "CPU time a span in traces of 10,000, µs"),
         ("idle", "p99 of a ruling over HTTP, ms"),
         ("flooded", "The same during a flood of spans, ms"),
     ):
