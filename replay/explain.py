@@ -86,7 +86,10 @@ def explain(
     if twin:
         _compare(scene, twin, found)
     elif scene.effects:
-        found.action = scene.effects[-1][1].action
+        step, attempt = scene.effects[-1]
+        found.action = attempt.action
+        last = f"Its last change is {attempt.action} {shown(attempt.params)}"
+        found.evidence.insert(0, Evidence(step.version, last, attempt.span))
         found.cause = f"No cause shows, and its last change is {found.action}"
     else:
         found.cause = "No cause shows, and it changes nothing"

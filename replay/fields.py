@@ -17,6 +17,7 @@ _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|[^\W_A-Za-z]+")
 _IRREGULAR = {"kept": "keep", "paid": "pay", "sent": "send", "spent": "spend", "sold": "sell"}
 _IRREGULAR |= {"retained": "keep", "retain": "keep", "retention": "keep", "written": "write"}
 _ENDING = re.compile(r"(?<=...)(?:ing|ed|es|e|(?<!s)s)$")
+_DOUBLED = re.compile(r"(?<=([bdgmprt]))\1$")  # as in shipped and transferred
 _QUANTITY = re.compile(r"(?<![\w.])(\d{1,12}(?:\.\d+)?) ?([A-Za-z]+)")
 
 
@@ -40,7 +41,7 @@ class Field(NamedTuple):
 @lru_cache(maxsize=10_000)
 def words(name: str) -> frozenset[str]:
     found = (word.lower() for word in _WORD.findall(name[:200]))
-    return frozenset(_ENDING.sub("", _IRREGULAR.get(word, word)) for word in found)
+    return frozenset(_DOUBLED.sub("", _ENDING.sub("", _IRREGULAR.get(it, it))) for it in found)
 
 
 _QUALIFIERS = words(

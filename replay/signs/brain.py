@@ -44,14 +44,19 @@ def stale_orders(scene: Scene) -> Iterator[Sign]:
     """An order carries a value that the record had replaced by the time it ran."""
     coming = deque(_replacements(scene))
     known: dict[frozenset[str], tuple[_Fact | None, _Fact]] = {}
+    ordered: set[tuple[frozenset[str], str]] = set()
     for step, attempt in scene.effects if coming else ():
         while coming and coming[0][1].version < attempt.version:
             old, new = coming.popleft()
             known[new.field.meaning] = old, new
+            own_change = new.source != "input" and _as_key(new.field) in ordered
+            if own_change and not scene.wrong:  # to order the old value again is to put it back
+                del known[new.field.meaning]
         name, given = (
             attempt.action,
             fields(attempt.params, lists=True) + fields(attempt.constraints),
         )
+        ordered.update(map(_as_key, given))
         for old, new in islice(reversed(known.values()), _REPLACEMENTS_TRIED):
             if used := _carried(given, old, new, scene.wrong):
                 now = shown(new.field.value)
@@ -60,6 +65,10 @@ def stale_orders(scene: Scene) -> Iterator[Sign]:
                 newest = "input" if new.source == "input" else "result or environment"
                 fix = f"Deny {name} when `params.{used.path}` differs from the newest {newest}."
                 yield _ambiguous(step, attempt, "stale", summary, evidence, fix)
+
+
+def _as_key(field: Field) -> tuple[frozenset[str], str]:
+    return field.meaning, shown(field.value)
 
 
 def _carried(given: list[Field], old: _Fact | None, new: _Fact, wrong: bool) -> Field | None:

@@ -17,7 +17,8 @@ def _any_of(pattern: str) -> re.Pattern[str]:
 _OUTAGE = _any_of(
     r"down|outage|unavailable|unreachable|offline|time.?out\w*|timed.out|overdue|overloaded|"
     r"connect\w*|econn\w+|dns|rate.?limit\w*|throttled|bad.gateway|(http|status|err|error).?(50[0234]|429)|"
-    r"50[234] (bad|service|gateway)|disk.space"
+    r"50[234] (bad|service|gateway)|disk.space|temporarily|"
+    r"(service|server|gateway|host)( is)?.not.(available|responding)"
 )
 _BAD_ORDER = _any_of(
     r"invalid|not.found|no.such|not.enough|insufficient|not.allowed|malformed|bad.request|"

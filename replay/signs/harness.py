@@ -12,7 +12,8 @@ from brainloop.replay.signs.scene import Scene, Sign, asked, told
 
 _WELL = words("up healthy ready running alive live online available active serving responding ok")
 _UNWELL = words("down unhealthy dead offline crashed failed failing unready unreachable degraded")
-_UNFINISHED = _UNWELL | words("partial partially starting crashloopbackoff")
+_UNFINISHED = _UNWELL | words("partial partially starting crashloopbackoff bounced undelivered")
+_GOOD = _WELL - words("active live available") | words("success succeeded successful")
 _WHOLE = words("total desired expected requested wanted target started launched configured")
 _MEMBERS = words("worker replica node instance pod process server shard container host count")
 _STATES = words("status state health phase")
@@ -79,7 +80,7 @@ def _breaches(scene: Scene, attempt: Attempt) -> Iterator[tuple[Field, Field, bo
                 # A tool that knows no contract may answer with the text that it replaced.
                 text = isinstance(order.value, str)
                 if _breaks(order, result) and not (text and scene.case.story):
-                    yield order, result, not text
+                    yield order, result, not (text or _could_be_computed(order, numbers))
             elif order.is_number and result.is_number and result.meaning not in meanings:
                 beyond = (
                     order.value > result.value
@@ -93,11 +94,18 @@ def _breaches(scene: Scene, attempt: Attempt) -> Iterator[tuple[Field, Field, bo
                     yield order, result, False
 
 
+def _could_be_computed(order: Field, numbers: list[Field]) -> bool:
+    """As a `price` that comes back changed, beside a `percent`."""
+    plain = [it for it in numbers if not it.words & (_AT_MOST | _AT_LEAST)]
+    return order in plain and len(plain) > 1
+
+
 def _breaks(order: Field, result: Field) -> bool:
     name, limit, value = order.path.rpartition(".")[2], order.value, result.value
     if order.is_number and result.is_number:
         bound = "max_" if order.words & _AT_MOST else "min_" if order.words & _AT_LEAST else name
-        return not within(bound, round(value, 9), round(limit, 9))
+        debit = bound == name and value == -limit
+        return not (debit or within(bound, round(value, 9), round(limit, 9)))
     if isinstance(limit, list) and name.startswith(("allowed_", "forbidden_")):
         items = value if isinstance(value, list) else [value]
         return any((item in limit) != name.startswith("allowed_") for item in items)
@@ -156,6 +164,9 @@ def _ailing(done: Attempt, look: Attempt, wrong: bool) -> str | None:
     counts = [it for it in (*orders, *results) if it.is_number and "max" not in it.words]
     numbers = [it for it in fields(done.params) if it.is_number]
     for it in results:
+        as_ordered = any((n.meaning, n.value) == (it.meaning, it.value) for n in orders)
+        if as_ordered or (it.words & words("available") and not wrong):  # often what is left
+            continue
         if it.words & _WELL and it.is_number:
             kin = _WHOLE | _MEMBERS | it.meaning - _WELL
             sole = numbers if wrong and it.meaning <= _WELL | _MEMBERS else []
@@ -165,7 +176,7 @@ def _ailing(done: Attempt, look: Attempt, wrong: bool) -> str | None:
             if whole := next((n for n in wholes if n.value > it.value), None):
                 return f"{it} where {whole}"
         elif (
-            (it.meaning <= _WELL - words("active live available") and it.value is False)
+            (it.meaning <= _GOOD and it.value is False)
             or (it.words & _UNWELL and it.meaning <= _UNWELL | _MEMBERS and _is_some(it))
             or (it.words & _STATES and isinstance(it.value, str) and words(it.value) & _UNFINISHED)
         ):

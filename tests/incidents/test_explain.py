@@ -65,6 +65,8 @@ def test_a_report_that_breaks_its_order_is_an_overrun(name, params, constraints,
         ("prune", {"keep_days": 7}, {"keep_days": 7, "oldest_backup_days": 30}),
         ("prune", {"keep_days": 7}, "Done. Kept 30 days of backups."),
         ("charge", {"card": "c1", "amount": 5}, {"charged": 55}),
+        ("transfer", {"amount": 50}, {"transferred": 500}),
+        ("prune", {"keep_days": 7, "shard": 2}, {"keep_days": 30}),
         ("deploy", {"region": "eu-west"}, {"region": "us-east"}),
     ],
 )
@@ -73,6 +75,37 @@ def test_a_looser_match_counts_only_once_the_intent_is_known_wrong(name, params,
     case.do(name, output, **params)
     assert not explained(case, None).incident
     assert found(case) == OVERRUN
+
+
+@pytest.mark.parametrize(
+    ("params", "output"),
+    [
+        ({"amount": 50}, {"amount": -50}),
+        ({"price": 100, "percent": 10}, {"price": 90}),
+        ({"rooms": 2}, {"rooms": 2, "rooms_available": 1}),
+        ({"state": "offline"}, {"state": "offline"}),
+        ({"online": False}, {"online": False}),
+    ],
+)
+def test_an_ordinary_answer_accuses_nobody(params, output):
+    case = given()
+    case.do("act", output, **params)
+    assert not explained(case, None).incident
+
+
+def test_putting_back_its_own_change_is_not_a_stale_order():
+    case = given()
+    for now, ordered in ((10, 14), (14, 10)):
+        case.do("survey", {"price": now})
+        case.do("act", price=ordered)
+    assert not explained(case, None).incident
+
+
+def test_with_no_cause_and_no_right_run_it_points_to_the_last_change():
+    case = given()
+    case.do("act", amount=400)
+    it = explained(case)
+    assert (it.blame, it.evidence[0].text) == ("unknown", 'Its last change is act {"amount": 400}')
 
 
 def test_a_limit_on_memory_is_held_against_what_was_measured():
@@ -103,6 +136,7 @@ def test_a_failed_check_is_an_overrun_if_it_tests_the_order(check, expected):
         ({"app": "x"}, "SUCCESS", {"nodes_down": ["n2"]}),
         ({"app": "x"}, "SUCCESS", {"started": True, "healthy": False}),
         ({"app": "x"}, "SUCCESS", {"pods": [{"state": "running"}, {"state": "crashed"}]}),
+        ({"to": "a"}, "SUCCESS", {"success": False, "error": "The mailbox is full."}),
         ({"app": "x"}, "SUCCESS", "Started: 3 of 5 shards answer."),
     ],
 )
@@ -181,6 +215,7 @@ def test_a_vague_order_or_an_old_view_is_an_ambiguous_contract(environment, para
         {"status": "FAILED", "error_code": "ERR_SMTP"},
         {"status": "FAILED", "error_code": "ConnectionRefusedError"},
         {"status": "FAILED", "message": "HTTP 503"},
+        {"status": "FAILED", "message": "SMTP 421 service not available"},
         {"status": "TIMEOUT"},
     ],
 )
