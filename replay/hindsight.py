@@ -8,8 +8,6 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from brainloop.domain.commands import ActionRequest, StepDecision
-from brainloop.domain.conditions import Unevaluable
-from brainloop.domain.contracts import LEVELS
 from brainloop.domain.events import IntentEvent, Ruling, Settlement, TurnLinked
 from brainloop.domain.evolve import evolve
 from brainloop.domain.hearing import Context, Hearing, World
@@ -19,6 +17,7 @@ from brainloop.domain.loop import Loop, OpenAction, Proposal, Results, Stamp
 from brainloop.domain.observed import Story, results_of, tool_calls
 from brainloop.domain.policy import Policy
 from brainloop.domain.scope import Scope
+from brainloop.domain.settlement import failed_tests
 from brainloop.domain.spans import Span
 from brainloop.domain.terms import UNDECLARED
 from brainloop.domain.values import Json, Object
@@ -200,20 +199,13 @@ class Hindsight:
     ) -> None:
         """Puts the draft's level and check to a reported success."""
         declared = self._draft.actions.get(name, UNDECLARED)
-        level, check = declared.level, declared.check
-        if level and status and status not in LEVELS[LEVELS.index(level) :]:
-            message = f"It reported {status}, not {level}."
-            self.hits.append(Hit(place, "contradict", f"{name}.level", None, message))
-        if not check:
+        level = declared.level if status else None
+        if not (level or declared.check):
             return
         scope = Scope(loop, self._draft, params=params, constraints=constraints, output=output)
-        try:
-            if not scope.holds(check):
-                message = f"It reported success, but `{check.strip()}` is false."
-                self.hits.append(Hit(place, "contradict", f"{name}.check", None, message))
-        except Unevaluable as error:
-            message = f"Its output cannot be checked: {error}."
-            self.hits.append(Hit(place, "unevaluable", f"{name}.check", None, message))
+        for code, message, evaluated in failed_tests(level, declared.check, status, lambda: scope):
+            effect: Effect = "contradict" if evaluated else "unevaluable"
+            self.hits.append(Hit(place, effect, f"{name}.{_TESTS[code]}", None, message))
 
     def _reroute(self, place: Place, action: OpenAction, in_doubt: bool) -> None:
         contract, name = action.contract, action.contract.action_type
