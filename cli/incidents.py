@@ -213,7 +213,7 @@ def backtest(
     """Try a draft policy on all history.
 
     Exits with 1 if it would newly deny an intent that was right, allow what was rejected or held,
-    or has a rule that cannot be evaluated. Nothing is executed or written.
+    has a rule that cannot be evaluated, or meets no intent. Nothing is executed or written.
     """
     from brainloop.cli import render_findings
 
@@ -227,7 +227,7 @@ def backtest(
     }
     passed = {option: count for option, (count, most) in limits.items() if count > most}
     terminal.show(found, lambda it: render_findings.backtest(it, passed))
-    return FOUND_SOMETHING if passed else 0
+    return FOUND_SOMETHING if passed or not found.intents else 0
 
 
 def _timed(query: dict[str, Any]) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def kpis(
         table(columns, rows)
         return
     if not (only or figures["intents"] or figures["downtime_s"] or explain):
-        say("No intents here. Try `brainloop demo`, or `brainloop import FILE`.")
+        say("No intents match. To get some, try `brainloop demo` or `brainloop import FILE`.")
         return
     shown = [
         it

@@ -56,7 +56,7 @@ def explanation(it: Explanation) -> None:
     if it.fix:
         say(f"\nTo prevent it: {it.fix}", "green")
     own = shlex.quote(it.intent_id)
-    hints = [f"show {own} --step {it.step}"] if it.step else []
+    hints = [f"show {own} --step {it.step}" if it.step else f"show {own}"]
     hints += [f"diff {own} {shlex.quote(it.comparison.other_id)}"] if it.comparison else []
     for n, hint in enumerate(hints):
         say("\n" * (not n) + f"  brainloop {hint}", "dim")
@@ -112,6 +112,10 @@ def what_if(it: WhatIf) -> None:
 
 
 def backtest(it: Backtest, over_limit: dict[str, int]) -> None:
+    if not it.intents:
+        unread(it.erased, it.unreadable)
+        say(f"Fails: {it.policy} was tried on no intent. Check the filters and the data.", "red")
+        return
     judged = f"{it.right:,} right, {it.wrong:,} wrong"
     say(f"{it.policy} on {it.intents:,} intents ({judged}), {it.steps:,} steps\n", "bold")
     totals = [("Denied", it.denied), ("Held for a person", it.asked)]

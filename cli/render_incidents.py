@@ -45,7 +45,7 @@ def intent(view: views.IntentView, turns: dict[str, list[Object]], full: bool) -
 
 def _timeline(events: list[Object], full: bool) -> Iterator[list[str | Text]]:
     for entry in wording.timeline(events):
-        line, after_ns = entry.line, entry.end_ns
+        line, after_ns = entry.line, entry.at_ns
         title, detail = (it if full else short(it) for it in (line.title, line.detail))
         text = Text(printable(title), STYLES[line.tone])
         if detail:

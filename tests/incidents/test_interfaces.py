@@ -54,6 +54,11 @@ def test_many_failures_read_as_a_few_causes(viewer, cli):
     assert "send_sms is out" in cli("causes", "--agent", "paging").stdout
 
 
+def test_a_backtest_that_met_no_intent_does_not_pass(cli):
+    fix = ROOT / "examples" / "demo" / "backups.fixed.yaml"
+    assert "tried on no intent" in cli("backtest", fix, "--agent", "bakups", code=1).stdout
+
+
 def test_an_agent_key_cannot_look_into_incidents(server):
     with server.client("paging", "agent") as agent:
         for ask in (agent.explain, agent.steps, agent.diff, agent.what_if):
