@@ -1,9 +1,10 @@
-"""The servers' pulse. A gap in it is downtime, recorded by whichever server beats next."""
+"""The servers' pulse. A gap in it is downtime, recorded by the next beat, or by a report."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Literal
 
 from brainloop.domain.alerts import HEARTBEAT, HeartbeatMissed
 from brainloop.domain.errors import BrainLoopError
@@ -38,26 +39,36 @@ async def beating(backend: Backend) -> AsyncIterator[None]:
 
 
 def beat(backend: Backend, last: bool = False) -> None:
-    def job(draft: Draft) -> None:
-        recorder, now_ns = draft.store.recorder, backend.clock()
-        before, _, stopped = (recorder.mark(HEARTBEAT) or str(now_ns)).partition(" ")
-        if now_ns - int(before) > _GAP_NS:
-            _record(draft, int(before), now_ns, bool(stopped))
-        recorder.set_mark(HEARTBEAT, f"{now_ns}{' stopped' * last}")
-
     try:
-        backend.committer.write(job)
+        backend.committer.write(lambda draft: _advance(draft, backend.clock(), stopped=last))
     except BrainLoopError as error:  # then no agent is served either, and the gap will show
         _log.warning("The heartbeat is held up: %s", error)
 
 
-def _record(draft: Draft, start_ns: int, end_ns: int, stopped: bool) -> None:
-    gap = HeartbeatMissed(
-        start_ns=start_ns, end_ns=end_ns, cause="stopped" if stopped else "silent"
-    )
-    for name in draft.store.projects():
-        project = draft.stream(name, PROJECT).state
-        # Where no agent has a key, the server only shows pages, and stopping it stops no work.
-        serves = project and any(key.role == "agent" for key, _ in project.keys.values())
-        if serves or not stopped:
-            draft.append(draft.stream(name, HEARTBEAT), gap, Stamp(end_ns, "(server)"))
+def record_open_gap(draft: Draft, project: str, now_ns: int, begun_before_ns: int) -> None:
+    """For a report that is made while the servers are still down."""
+    last_ns, stopped = _last_beat(draft, now_ns)
+    if last_ns < min(begun_before_ns, now_ns - _GAP_NS) and _has_agents(draft, project):
+        _advance(draft, now_ns, stopped=stopped)
+
+
+def _last_beat(draft: Draft, now_ns: int) -> tuple[int, bool]:
+    at_ns, _, stopped = (draft.store.recorder.mark(HEARTBEAT) or str(now_ns)).partition(" ")
+    return int(at_ns), bool(stopped)
+
+
+def _advance(draft: Draft, now_ns: int, *, stopped: bool) -> None:
+    last_ns, in_order = _last_beat(draft, now_ns)
+    if now_ns - last_ns > _GAP_NS:
+        cause: Literal["stopped", "silent"] = "stopped" if in_order else "silent"
+        gap = HeartbeatMissed(start_ns=last_ns, end_ns=now_ns, cause=cause)
+        for name in draft.store.projects():
+            if _has_agents(draft, name) or not in_order:
+                draft.append(draft.stream(name, HEARTBEAT), gap, Stamp(now_ns, "(server)"))
+    draft.store.recorder.set_mark(HEARTBEAT, f"{now_ns}{' stopped' * stopped}")
+
+
+def _has_agents(draft: Draft, name: str) -> bool:
+    """Where no agent has a key, the server only shows pages, and stopping it stops no work."""
+    project = draft.stream(name, PROJECT).state
+    return bool(project and any(key.role == "agent" for key, _ in project.keys.values()))

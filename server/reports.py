@@ -29,6 +29,7 @@ from brainloop.projections.sla.report import report, time_at
 from brainloop.replay.explain import explain
 from brainloop.server.evidence import Evidence
 from brainloop.server.figures import goal_of, scope_of
+from brainloop.server.heartbeat import record_open_gap
 from brainloop.store.draft import Draft
 
 SLAS_A_PROJECT = 100
@@ -100,8 +101,9 @@ class Reports(Evidence):
     def _note_the_time(self, caller: Caller, sla: Sla, month: date, draft: Draft) -> None:
         """Until the month and its longest limit are past, the time itself changes figures."""
         longest_s = max(it.within_s or 0 for it in sla.objectives)
-        stream = draft.stream(caller.project, REPORTS)
-        settled_ns = sla.moment_ns(months_on(month, 1)) + round(longest_s * SECOND)
+        stream, end_ns = draft.stream(caller.project, REPORTS), sla.moment_ns(months_on(month, 1))
+        record_open_gap(draft, caller.project, self.clock(), end_ns)
+        settled_ns = end_ns + round(longest_s * SECOND)
         if not settled_ns < stream.at_ns <= self.clock():
             event = ReportRequested(name=sla.name, month=f"{month:%Y-%m}")
             draft.append(stream, event, Stamp(self.clock(), caller.name))

@@ -70,7 +70,7 @@ def sentence(objective: Objective, counts: Counts, outcome: Outcome) -> str:
         if outcome == "No data":
             return "No work was recorded, so nothing shows that the service was up."
         if not counts.bad:
-            return "The service was never down."
+            return "No downtime was recorded."
         gap = duration(abs(allowed - counts.bad))
         margin = f"{gap} more than allowed" if outcome == "Missed" else f"with {gap} to spare"
         return f"The service was down for {duration(counts.bad)}, {margin}."
@@ -154,9 +154,9 @@ def cause(row: Object, slow: bool) -> str:
         fault = f"failed ({code})" if code else "reported a success that was untrue"
         said.append(f"The action {action} {fault}")
     part = max(_PARTS, key=lambda it: row[it] or 0)
-    if slow and row["latency_s"] and row[part]:
-        whole = duration(row["latency_s"])
-        said.append(f"It took {whole}, of which {duration(row[part])} went on {_PARTS[part]}")
+    if slow and row["latency_s"]:
+        most = f", of which {duration(row[part])} went on {_PARTS[part]}" if row[part] else ""
+        said.append(f"It took {duration(row['latency_s'])}{most}")
     return " ".join(f"{it}." for it in said)
 
 

@@ -11,7 +11,9 @@ from pytest import approx  # noqa: PT013
 
 from brainloop import BrainLoopError, StepDecision
 from brainloop.dashboards.report import render
+from brainloop.domain.commands import Intent, Run
 from brainloop.domain.sla_views import SlaText
+from brainloop.domain.spans import Span
 from brainloop.server.service import Service
 from brainloop.store.settings import settings_from
 from tests.sla.seeded import OUTAGES, ZONE, utc
@@ -162,6 +164,16 @@ def test_an_open_intent_counts_against_latency_once_it_is_past_the_limit(seeded)
     seeded.clock.advance(0.001)
     report = seeded.client.sla_report(text=sla, month="2026-12")
     assert (report.objectives[0].total, report.met, report.final) == (1, False, False)
+
+
+def test_a_slow_run_with_no_timed_parts_still_has_a_cause(seeded):
+    start_s = int(utc("2026-09-10").timestamp())
+    run = {"kind": "run", "start_ns": start_s * 10**9, "end_ns": (start_s + 12) * 10**9}
+    intent = Intent(id="logged", goal="Pay", agent="logged")
+    seeded.client.send(None, Run(intent=intent, spans=(Span(id="s", **run),)))
+    sla = "name: n\nagent: logged\nobjectives: [{kpi: latency, within_s: 8}]"
+    [incident] = seeded.client.sla_report(text=sla, month="2026-09").incidents
+    assert incident.cause == "It took 12 s."
 
 
 def test_a_stored_sla_is_replaced_by_its_name_and_removed(seeded):

@@ -52,3 +52,20 @@ def test_a_real_server_beats_and_records_the_gap_before_it_started(folder):
         with Server(folder) as server, server.client("ana", "viewer") as viewer:
             assert viewer.kpis(only=["downtime_s"])["downtime_s"] == approx(3600, abs=300)
             assert viewer.sla_budgets(text=SLA).met is False
+
+
+def test_a_report_counts_the_time_since_the_last_server_died(folder, clock):
+    with (
+        brainloop.open(folder, clock=clock) as client,
+        closing(Service(settings_from(folder), clock)) as server,
+    ):
+        client.create_key("bot", "agent")
+        client.open_intent("Work", agent="bot")
+        beat(server)
+        for minutes in (10, 20):
+            clock.advance(600)
+            report = client.sla_report(text=SLA, month="2026-09")
+            assert (report.objectives[0].value, report.met) == (minutes, False)
+        clock.advance(60)
+        beat(server)
+        assert client.sla_report(text=SLA, month="2026-09").objectives[0].value == 21
