@@ -38,20 +38,13 @@ def tally(name: str, label: str, meaning: str, values: str) -> Kpi:
 
 
 def percentiles(name: str, label: str, meaning: str, values: str, *levels: int) -> list[Kpi]:
-    known = f"arrayMap(v -> assumeNotNull(v), arrayFilter(v -> v IS NOT NULL, {values}))"
     fractions = ", ".join(str(level / 100) for level in levels)
-    all_levels = f"quantilesExactInclusiveArray({fractions})({known})"
+    all_levels = f"quantilesExactInclusiveArray({fractions})({values})"
     return [
-        Kpi(
-            f"{name}_p{level}_s",
-            f"{label} p{level}",
-            "seconds",
-            meaning,
-            f"if(sum(length({known})) = 0, NULL, {all_levels}[{n}])",
-            f"notEmpty({known})",
-        )
+        Kpi(f"{name}_p{level}_s", f"{label} p{level}", "seconds", meaning,
+            f"ifNotFinite({all_levels}[{n}], NULL)", f"arrayExists(v -> v IS NOT NULL, {values})")
         for n, level in enumerate(levels, start=1)
-    ]
+    ]  # fmt: skip
 
 
 def wilson(side: Literal["low", "high"], wrong: str, checked: str) -> Kpi:
