@@ -139,6 +139,10 @@ class Judgement:
         if budget.cost_usd is not None and model and self._step.cost_usd is None:
             message = f"There is a cost budget, and a step of {model} has no cost: give its prices."
             self._deny("ERR_BUDGET_COST", message)
+        gated = self._step.inferred and not self._step.hand_over  # not a backtest's step
+        if budget.cost_usd is not None and gated and self._step.cost_usd is None:
+            message = "A gate knows no costs, so it cannot keep `budget.cost_usd`: use `steps`."
+            self._deny("ERR_BUDGET_COST", message)
         seconds = budget.seconds
         if seconds is not None and loop.working_ns(self._hearing.at_ns) > seconds * SECOND:
             self._deny("ERR_BUDGET_TIME", f"The {seconds:g} s allowed have passed.")
@@ -250,6 +254,8 @@ class Judgement:
                 finding = Finding(effect="deny", code=code, rule=quota.id, clause=quota.clause)
                 message = quota.message or f"{used:g} of {most:g} is used; this needs {wanted:g}."
                 self._find(finding, message, shadow=quota.shadow)
+            if measure == "sum":  # shadow draws any amount, and a vast one would swallow the tally
+                wanted = min(wanted, most)
             self._drawn[tally] = self._drawn.get(tally, 0) + wanted
             terms.draws[tally] = float(wanted)
 

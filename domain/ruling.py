@@ -27,7 +27,8 @@ def rule(hearing: Hearing) -> Ruling:
         raise RuntimeError("There is no proposal to rule on")
     policy = context.policy.policy if context.policy else NO_POLICY
     watching = hearing.loop.in_shadow(proposal)
-    judged = Judgement(hearing, proposal, policy.in_shadow if watching else policy)
+    waived = watching and proposal.decision.kind != "finish"  # only work that is done completes
+    judged = Judgement(hearing, proposal, policy.in_shadow if waived else policy)
     trial = Judgement(hearing, proposal, context.trial.policy) if context.trial else None
     found = [*_unconditional(hearing, proposal, judged.terms), *judged.findings]
     if watching:
