@@ -27,6 +27,8 @@ PLACEHOLDER = "[erased]"
 Withheld = Literal["erased", "locked", "archived"]
 Form = Literal["cipher", "archive", "withheld"]
 
+# They have no salt, so as facts they would confirm a guess at what a subject's content was.
+_GUESSABLE = ("input_hash", "output_hash")
 _HASH = b',"hash":"'
 _NOTHING_AFTER_HASH = slice(-len(_HASH) - 66, -66)
 
@@ -94,7 +96,8 @@ def seal(
 ) -> Recorded:
     """Fills in the head's facts and hashes. The salt is encrypted with the content."""
     facts: dict[str, Any] = msgspec.to_builtins(event)
-    content = {name: facts.pop(name) for name in event.content if name in facts}
+    names = (*event.content, *_GUESSABLE) if encrypt else event.content
+    content = {name: facts.pop(name) for name in names if name in facts}
     head.facts, tail = facts, b"}"
     if content:
         salt_bytes, content_bytes = salt.encode(), _encode(content)

@@ -242,3 +242,11 @@ def test_a_backup_of_keys_does_not_replace_another_keyring_s(client, cli, tmp_pa
     refunded(client, "hers", subject=ZOE)
     assert "in the way" in cli("keyring", "backup", theirs, code=2).stderr
     assert key_forms(tmp_path / "other", "max")
+
+
+def test_no_hash_that_would_confirm_a_guess_outlasts_an_erasure(client):
+    refunded(client, "hers", subject=ZOE)
+    assert "input_hash" in json.dumps(client.events("hers"))
+    assert client.replay().diverged == 0
+    client.erase(ZOE)
+    assert "put_hash" not in json.dumps(client.events("hers"))
