@@ -71,7 +71,8 @@ class OpenAIAgentsGate(Layer):
         It only lets the calls come to the gate again, where the Loop's ruling decides.
         """
         state = cast(RunState[Any], paused if isinstance(paused, RunState) else paused.to_state())
-        intent_id = _intent_id(state._context)
+        context: Any = state._context
+        intent_id = _intent_id(context)
         for item in state.get_interruptions():
             if not isinstance(item.agent.hooks, _Hooks):  # a denied call would simply run
                 raise UserError(
@@ -83,7 +84,7 @@ class OpenAIAgentsGate(Layer):
             if await self._gate.is_step(**hold):
                 if await self._gate.all_answered([hold], seconds):
                     state.approve(item)
-            elif _paused_unasked(item):
+            elif await _paused_unasked(item, context):
                 state.approve(item)
         return state
 
@@ -197,9 +198,10 @@ def _target_of(part: Any) -> Agent[Any] | None:
     return target if isinstance(target, Agent) else None
 
 
-def _paused_unasked(item: ToolApprovalItem) -> bool:
+async def _paused_unasked(item: ToolApprovalItem, context: Any) -> bool:
     """The SDK pauses for empty or garbled arguments without asking the gate, or the tool."""
-    tools = [it for it in item.agent.tools if isinstance(it, FunctionTool)]
+    offered = [*item.agent.tools, *await item.agent.get_mcp_tools(context)]
+    tools = [it for it in offered if isinstance(it, FunctionTool)]
     return any(it.qualified_name == item.qualified_name and not it.needs_approval for it in tools)
 
 

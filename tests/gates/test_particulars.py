@@ -139,12 +139,15 @@ def test_a_clone_is_gated_and_a_tool_that_cannot_be_stops_the_run(client, shop):
 def test_the_tools_of_an_agent_s_mcp_server_are_gated(client, shop):
     from agents.mcp import MCPServerStdio
 
-    agent = OpenAIAgents(client, [], [LOOK, [refund(900)], [refund(5, "broken")]])
+    script = [LOOK, [refund(900)], [("refund", '{"order": ')], [refund(5, "broken")]]
+    agent = OpenAIAgents(client, [], script)
 
     async def main():
         command = {"command": sys.executable, "args": [program.__file__, str(shop.ledger)]}
         async with MCPServerStdio(command, client_session_timeout_seconds=120) as server:
-            await agent.run(agent.build().clone(mcp_servers=[server]), "Refund.")
+            guarded = agent.build().clone(mcp_servers=[server])
+            assert await agent.run(guarded, "Refund.")  # paused, for the garbled arguments
+            assert not await agent.run(guarded, await agent.gate.resume(agent.result))
 
     asyncio.run(main())
     reports = [it["facts"] for it in client.events("i1") if it["type"] == "action.reported"]
