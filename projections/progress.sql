@@ -10,7 +10,8 @@ CREATE TABLE progress (
     written DateTime64(9) DEFAULT now64(9)
 )
 ENGINE = ReplacingMergeTree(written)
-ORDER BY (generation, partition);
+ORDER BY (generation, partition)
+SETTINGS fsync_after_insert = 0;
 
 -- Records on the topic that are not whole events.
 CREATE TABLE set_aside (partition UInt32, offset UInt64, reason String)

@@ -31,7 +31,8 @@ class Projector:
     def __init__(self, clickhouse: Client, feed: Feed, *, alone: bool, guest: bool = False) -> None:
         self._clickhouse, self._feed, self._alone, self._guest = clickhouse, feed, alone, guest
         self.progress = tables.progress_of(clickhouse)
-        if self.progress.generation is None or tables.is_damaged(clickhouse):
+        whole = self.progress.generation and not tables.is_damaged(clickhouse)
+        if not whole or (alone and tables.has_lost_rows(clickhouse)):
             self.reset()
 
     def reset(self) -> None:

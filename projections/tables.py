@@ -26,6 +26,12 @@ _COMMENTS = f"""SELECT name, comment FROM system.tables
                 WHERE database = currentDatabase() AND name IN {tuple(_CREATE)} ORDER BY name"""
 _PLACES = """SELECT log, partition, offset, position, hash FROM progress FINAL
              WHERE generation = {generation:String}"""
+_ROWS_LOST = """
+WITH (SELECT min(position) FROM progress FINAL) AS reached
+SELECT (SELECT count() FROM events) + (SELECT count() FROM set_aside)
+           < (SELECT max(position) FROM progress WHERE log = 'store')
+    OR (SELECT sum(events) FROM intents FINAL)
+           < (SELECT count() FROM events {} WHERE state != '' AND position <= reached)"""
 
 # Compiling costs 80 ms on the fourth run of a query, and gains nothing after it.
 NO_JIT = {f"compile_{it}": 0 for it in ("expressions", "aggregate_expressions", "sort_description")}
@@ -82,6 +88,8 @@ def create_tables(clickhouse: Client) -> None:
     for statement in _CREATE.values():
         clickhouse.command(
             statement.replace("CREATE TABLE", "CREATE OR REPLACE TABLE")
+            # Or removing old parts starts 128 threads, which stay and keep files open.
+            + ", concurrent_part_removal_threshold = 1000000"
             + f"\nCOMMENT '{_OF_THIS_CODE} {secrets.token_hex(4)}'",
             # Or the old rows, which an erasure wants gone, would stay on disk for minutes.
             settings={"database_atomic_wait_for_drop_and_detach_synchronously": 1},
@@ -103,6 +111,11 @@ def progress_of(clickhouse: Client) -> Progress:
     rows = clickhouse.query(_PLACES, {"generation": generation}).result_rows if generation else []
     places = {partition: Place(*place) for _, partition, *place in rows}
     return Progress(generation, rows[0][0] if rows else None, places)
+
+
+def has_lost_rows(clickhouse: Client) -> bool:
+    """The embedded engine does not miss a part that is gone. FINAL is slow, and rarely needed."""
+    return all(clickhouse.query(_ROWS_LOST.format(it)).first_row[0] for it in ("", "FINAL"))
 
 
 def is_damaged(clickhouse: Client) -> bool:

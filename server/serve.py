@@ -94,6 +94,7 @@ def _with_api(stack: ExitStack, it: Serving, ready: Callable[[Links], None]) -> 
         address = _start_dashboard(stack, it, free_port(it.host, port + 1), url_of(it.host, port))
         links.dashboard = f"{address}/?key={_dashboard_key(stack, service, it, port)}"
     gc.freeze()  # or a full collection would walk every library's objects, on the loop that rules
+    gc.set_threshold(20_000)  # a batch's objects are gone before a collection would look at them
     _Server(app, service.watchers.close).run([listener])  # or it would wait for every long poll
 
 

@@ -27,7 +27,7 @@ from brainloop.ingest.dispatch import Clock, Dispatcher
 from brainloop.ingest.timers import fire_due
 from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.embedded import Embedded
-from brainloop.sdk.operations import HALT, OUTAGE, Operation
+from brainloop.sdk.operations import Operation
 from brainloop.server import keys
 from brainloop.server.batches import job_for, replies_from
 from brainloop.server.evidence import Evidence
@@ -80,7 +80,7 @@ class Service(Slas, Pipeline, Running, Incidents, Evidence, Figures, Observing, 
     def request_from(self, operation: Operation[Any], data: bytes) -> Any:
         if len(data) > BODY_BYTES:
             raise BrainLoopError("ERR_TOO_LARGE", f"A request has {BODY_BYTES:,} bytes at most.")
-        holds_free_text = operation is HALT or operation is OUTAGE
+        holds_free_text = operation.name in ("halt", "outage", "legal_hold")
         return (admit if holds_free_text else decode)(data, operation.request)
 
     def perform(
