@@ -6,6 +6,7 @@ process is started by `embedded.Embedded`, and ends when its standard input clos
 
 import hmac
 import os
+import re
 import resource
 import shutil
 import socket
@@ -36,6 +37,10 @@ from brainloop.store.settings import Settings, settings_from
 _PAUSE_S = 1.0
 _REQUEST_BYTES = 1 << 20
 _QUERIES_AT_ONCE = 4
+_DAMAGE = re.compile(
+    r"\((CHECKSUM_DOESNT_MATCH|CANNOT_DECOMPRESS|CANNOT_READ_ALL_DATA|CORRUPTED_DATA|UNKNOWN_CODEC"
+    r"|TOO_LARGE_SIZE_COMPRESSED)\)"
+)
 
 
 class _Engine:
@@ -80,7 +85,18 @@ class _Engine:
             self._seen = self._projector.progress
 
     def answer(self, request: dict[str, Any]) -> Answer:
-        if request.pop("rebuild"):
+        """Damage inside a column shows only when it is read."""
+        rebuild = request.pop("rebuild")
+        try:
+            return self._answer(request, rebuild)
+        except Error as error:
+            if not _DAMAGE.search(str(error)):
+                raise
+            traceback.print_exc()
+            return self._answer(request, rebuild=True)
+
+    def _answer(self, request: dict[str, Any], rebuild: bool) -> Answer:
+        if rebuild:
             with self.projecting:
                 self._projector.reset()
         with self._seats:

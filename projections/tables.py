@@ -115,7 +115,7 @@ def progress_of(clickhouse: Client) -> Progress:
 
 def has_lost_rows(clickhouse: Client) -> bool:
     """The embedded engine does not miss a part that is gone. FINAL is slow, and rarely needed."""
-    return all(clickhouse.query(_ROWS_LOST.format(it)).first_row[0] for it in ("", "FINAL"))
+    return all(clickhouse.query(_ROWS_LOST.format(it)).result_rows[0][0] for it in ("", "FINAL"))
 
 
 def is_damaged(clickhouse: Client) -> bool:
