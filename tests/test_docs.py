@@ -178,8 +178,13 @@ def test_the_tutorial_goes_as_it_says(tmp_path, monkeypatch, request):
     assert (tmp_path / "report.pdf").read_bytes().startswith(b"%PDF")
 
 
-# These need a server, a receiver, or files and ids that are the reader's own.
-NOT_ON_THE_DEMO = re.compile(r"^(webhooks|demo) | policy\.yaml|incident\.json|refund-1042")
+# The reader's own ids and files, and what stands for them here.
+STAND_INS = {
+    "refund-1042": "demo-backups-2",
+    "fixed.policy.yaml": "examples/demo/backups.fixed.yaml",
+    " policy.yaml": " examples/demo/backups.policy.yaml",
+    "FILE": "examples/demo/backups.fixed.yaml",
+}
 
 
 def test_the_other_pages_examples_run_on_the_demo(tmp_path, monkeypatch):
@@ -191,11 +196,14 @@ def test_the_other_pages_examples_run_on_the_demo(tmp_path, monkeypatch):
         client.kpis(only=["intents"])
         (tmp_path / "january.txt").write_text(client.checkpoint().text)
         run("report inspection.sla.yaml -o report.html", (0, 1))
-        for page in ("incidents", "kpis", "sla", "dashboard", "audit"):
-            for line in command_lines(f"docs/{page}.md"):
-                if not NOT_ON_THE_DEMO.search(line):
+        for name in ("incidents", "kpis", "sla", "dashboard", "policies", "audit"):
+            page = f"docs/{name}.md"
+            for line in command_lines(page):
+                for theirs, ours in STAND_INS.items():
+                    line = line.replace(theirs, ours)
+                if not line.startswith(("webhooks", "demo")):  # the former name other hosts
                     run(line, (0, 1) if line.startswith("report") else (0,))
-            for code in blocks(f"docs/{page}.md", "python") if page in ("kpis", "sla") else ():
+            for code in blocks(page, "python") if name in ("kpis", "sla") else ():
                 exec(code, {"client": client})
         for line in command_lines("examples/README.md"):
             run(line)
