@@ -228,7 +228,7 @@ def measure(folder: str, size: int, *, whole_log: bool) -> dict[str, str]:
 
 
 def growth(size: int) -> None:
-    """What reads every event is timed at the smaller size only, or it would take most of an hour."""
+    """What reads every event is timed at the smaller size only: it takes too long."""
     with scratch() as folder:
         with brainloop.open(folder) as client:
             client.apply_policy(POLICY)

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from brainloop.domain import commands, limits
@@ -187,3 +189,16 @@ def test_under_a_cost_budget_an_unpriced_model_is_not_free():
     case = given(budget={"cost_usd": 1})
     assert case.propose(kind="reason", model="m").code == "ERR_BUDGET_COST"
     assert case.propose(kind="reason", model="m", cost_usd=0).ruling == "approved"
+
+
+def test_a_step_leaves_nothing_for_the_cyclic_collector():
+    case = given(done_when=[PAID])
+    case.do("pay", amount=1)
+    gc.collect()
+    gc.disable()
+    try:
+        for amount in range(2, 102):
+            case.do("pay", amount=amount)
+        assert gc.collect() < 100  # another test's thread may leave a few
+    finally:
+        gc.enable()
