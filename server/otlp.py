@@ -16,7 +16,7 @@ from brainloop.domain.errors import BrainLoopError, Kind
 from brainloop.ingest.otlp.names import is_label
 from brainloop.ingest.otlp.receiving import Delivery, Receipt, receive
 from brainloop.sdk.operations import AGENTS, APPROVERS
-from brainloop.server.intake import body_of, caller_of
+from brainloop.server.intake import Load, caller_of
 from brainloop.server.problems import HEADERS, problem_of
 from brainloop.server.service import Service
 
@@ -40,6 +40,7 @@ class _Receiver:
         self._service = service
         self._workers = anyio.CapacityLimiter(_WORKERS)
         self._waiting_bytes = 0
+        self._uploads = Load()  # its own, so that spans never get a ruling refused
 
     async def export(self, logs: bool, request: Request) -> Response:
         given = request.headers.get("content-type", "").partition(";")[0].strip().lower()
@@ -51,6 +52,8 @@ class _Receiver:
         except BrainLoopError as error:
             status = 400 if error.kind is Kind.INVALID else problem_of(error).status
             return reply(Status(message=error.message), status)
+        finally:
+            self._uploads.release(request)
         return reply(_response_to(receipt, logs), 200)
 
     async def _delivery(self, logs: bool, given: str, request: Request) -> Delivery:
@@ -66,7 +69,7 @@ class _Receiver:
             if it.startswith(_MAPPING)
         )
         mapped = tuple((it, value) for it, value in named if is_label(it))
-        body = await body_of(request)
+        body = await self._uploads.body(request)
         return Delivery(caller, logs, given == _JSON, coding, mapped, body)
 
     async def _receive(self, delivery: Delivery) -> Receipt:

@@ -20,12 +20,16 @@ from brainloop.ingest.otlp.export import ERROR, REMOTE, Export, Note, WireSpan
 
 M = TypeVar("M", bound=Message)
 
+_MOST_SPANS = 1_000_000  # an empty one takes 2 bytes, and 600 once it is read
 _bytes_pool = descriptor_pool.DescriptorPool()  # OTLP's messages, with bytes in place of text
 
 
 def traces(data: bytes) -> Export:
     export = Export()
-    for batch in _parsed(TracesData, data).resource_spans:
+    batches = _parsed(TracesData, data).resource_spans
+    if sum(len(scope.spans) for it in batches for scope in it.scope_spans) > _MOST_SPANS:
+        raise BrainLoopError("ERR_TOO_LARGE", f"A request holds {_MOST_SPANS:,} spans at most.")
+    for batch in batches:
         resource = _attributes(batch.resource.attributes)
         for scope in batch.scope_spans:
             for it in scope.spans:

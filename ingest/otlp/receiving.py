@@ -2,9 +2,11 @@
 
 import gc
 import gzip
+import resource
 import time
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import lru_cache, partial
 from io import BytesIO
 
@@ -17,6 +19,7 @@ from brainloop.domain.views import Caller
 from brainloop.ingest.observer import Observer
 from brainloop.ingest.otlp import from_json, from_protobuf
 from brainloop.ingest.otlp.batching import Piece, Reader
+from brainloop.ingest.otlp.export import Export
 from brainloop.store.committer import Committer
 from brainloop.store.draft import Draft
 from brainloop.store.opening import open_store
@@ -24,6 +27,7 @@ from brainloop.store.settings import Settings
 
 _COMMIT_BYTES = limits.MIB // 8  # a ruling waits for one such commit at most
 _TRACE_BYTES = 2000  # what a trace costs beside its spans
+_MOST_OBJECTS = limits.BODY_BYTES // 16  # in JSON, real spans spend over 20 bytes on each
 _NOT_FROM_AGENTS = "An agent's key cannot give a verdict: send evaluations with an approver's key."
 
 
@@ -44,15 +48,11 @@ class Receipt(Struct):
 def receive(settings: Settings, delivery: Delivery) -> Receipt:
     """Returns when all that is accepted is on disk. Sending it again changes nothing."""
     caller, committer = delivery.caller, _committer(settings)
-    data = delivery.body
-    if delivery.coding != "identity":
-        data = _inflated(data, delivery.coding)
-    if delivery.is_json:
-        read = from_json.logs if delivery.logs else from_json.traces
-        export = read(payloads.parse(data or b"{}"))
-    else:
-        export = (from_protobuf.logs if delivery.logs else from_protobuf.traces)(data)
-    reading = _reader(delivery.mapped).read(export)
+    try:
+        reading = _reader(delivery.mapped).read(_export_in(delivery))
+    except MemoryError:
+        message = f"Reading it needs over {limits.HEAVY_BYTES:,} bytes: send fewer spans."
+        raise BrainLoopError("ERR_TOO_LARGE", message) from None
     rejected, problems = len(reading.problems), reading.problems + reading.unused
     for group in _groups(reading.pieces):
         results = committer.write_all([partial(_trace, caller, piece) for piece in group])
@@ -69,8 +69,22 @@ def receive(settings: Settings, delivery: Delivery) -> Receipt:
     return Receipt(rejected, " ".join(list(dict.fromkeys(problems))[:5]))
 
 
+def _export_in(delivery: Delivery) -> Export:
+    data = delivery.body
+    if delivery.coding != "identity":
+        data = _inflated(data, delivery.coding)
+    if not delivery.is_json:
+        return (from_protobuf.logs if delivery.logs else from_protobuf.traces)(data)
+    if data.count(b"{") + data.count(b"[") > _MOST_OBJECTS:
+        message = f"A request holds {_MOST_OBJECTS:,} objects at most: send fewer spans."
+        raise BrainLoopError("ERR_TOO_LARGE", message)
+    return (from_json.logs if delivery.logs else from_json.traces)(payloads.parse(data or b"{}"))
+
+
 @lru_cache(1)
 def _committer(settings: Settings) -> Committer:
+    with suppress(ValueError):  # the host may allow less
+        resource.setrlimit(resource.RLIMIT_DATA, (limits.HEAVY_BYTES, resource.RLIM_INFINITY))
     gc.freeze()  # or each full collection would walk all that was imported
     gc.set_threshold(20_000)
     return Committer(open_store(settings))

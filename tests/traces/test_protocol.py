@@ -12,6 +12,7 @@ import pytest
 from fastapi import Request
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 
 import brainloop
 from brainloop.domain import limits
@@ -84,6 +85,14 @@ def test_a_refusal_is_a_status_message_that_names_the_cause(
 
     assert reply.status == status
     assert cause in message_of(reply)
+
+
+def test_a_body_of_very_many_empty_spans_is_refused(project):
+    as_json = b'{"resourceSpans":[{"scopeSpans":[{"spans":[%b{}]}]}]}' % (b"{}," * 5_000_000)
+    scope = ScopeSpans.FromString(b"\x12\x00" * 1_000_001)
+    binary = TracesData(resource_spans=[{"scope_spans": [scope]}]).SerializeToString()
+
+    assert [project.post(as_json).status, project.post(binary, PROTOBUF).status] == [413, 413]
 
 
 def test_a_viewer_cannot_send_spans(project):
