@@ -3,7 +3,9 @@
 import csv
 import io
 import re
+import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -20,6 +22,8 @@ _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows, of which those before it are a title
+_MOST_CELLS = 20_000_000
+_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:(([A-Z]{1,3})(\d{1,7}))"')
 
 IsHeader = Callable[[Collection[str]], bool]
 Sheet = tuple[str, Iterable[Sequence[Json]]]  # what to put before "row 7", and the rows
@@ -82,7 +86,26 @@ def _below(
             yield row
 
 
+def _check_extent(file: Path) -> None:
+    """A sheet is read with all its empty cells, and running out of memory would end the process."""
+    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as book:
+        for name in (it for it in book.namelist() if it.startswith("xl/worksheets/")):
+            with book.open(name) as sheet:
+                last = _LAST_CELL.search(sheet.read(4096))
+            if last and _column_number(last[2]) * int(last[3]) > _MOST_CELLS:
+                raise BrainLoopError(
+                    "ERR_TOO_LARGE",
+                    f"A sheet of {file} reaches to cell {last[1].decode()}, and the limit is "
+                    f"{_MOST_CELLS:,} cells. Delete the stray rows and columns, or save it as CSV.",
+                )
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((it - ord("A") + 1) * 26**n for n, it in enumerate(reversed(letters)))
+
+
 def _workbook(file: Path) -> Iterator[Sheet]:
+    _check_extent(file)
     with file.open("rb") as raw, CalamineWorkbook.from_filelike(raw) as book:
         for name in book.sheet_names:
             where = f"sheet {name}, " * (len(book.sheet_names) > 1)

@@ -88,6 +88,16 @@ def test_a_merged_cell_speaks_for_all_its_rows(read, tmp_path):
     assert read(name="table.xlsx")[0] == [("a", "wrong", ""), ("b", "wrong", "")]
 
 
+def test_a_stray_cell_far_out_is_named(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["id", "verdict"])
+    book.active["BZ1048576"] = "x"
+    book.save(tmp_path / "table.xlsx")
+
+    with pytest.raises(BrainLoopError, match="reaches to cell BZ1048576"):
+        read(name="table.xlsx")
+
+
 def test_json_lines_are_a_table_too(read):
     lines = [
         {"intentId": 1042, "verdict": True, "reason": CLEAN[0][2]},
