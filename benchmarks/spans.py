@@ -232,17 +232,6 @@ def spread(rounds: list[Figures], name: str) -> str:
     )
 
 
-@contextmanager
-def compiled() -> Iterator[None]:
-    """As pip leaves a package. Compiling at each start costs seconds, and memory for good."""
-    with tempfile.TemporaryDirectory() as cache:
-        os.environ.update(PYTHONPYCACHEPREFIX=cache, PYTHONDONTWRITEBYTECODE="")
-        for kind in (BrainLoop, Mlflow):
-            with running(kind, {}):
-                pass
-        yield
-
-
 def main() -> None:
     rounds = [(measure(BrainLoop, FLOOD), measure_peer(), measure_shapes()) for _ in range(ROUNDS)]
     ours, theirs, shapes = map(list, zip(*rounds, strict=True))
@@ -276,5 +265,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with compiled():
-        main()
+    main()
