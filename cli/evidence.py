@@ -106,7 +106,8 @@ def erase(terminal: Terminal, subject: str, compact: bool) -> None:
     """
     from brainloop.cli import render_evidence
 
-    terminal.show(terminal.client.erase(subject, compact=compact), render_evidence.erasure)
+    done = terminal.client.erase(subject, compact=compact)
+    terminal.show(done, lambda it: render_evidence.erasure(it, compacted=compact))
 
 
 @command()

@@ -34,9 +34,9 @@ def exported(found: Verification, file: str, test: str | None) -> None:
         say(f"Wrote {test}: run it with pytest.")
 
 
-def erasure(done: Erasure) -> None:
+def erasure(done: Erasure, *, compacted: bool) -> None:
     if done.already:
-        say("That subject is erased already.")
+        say("That subject is erased already." + " The store is now compacted." * compacted)
         return
     say(f"Erased the content of {_counted(done.intents, 'intent')}. The key is destroyed.")
     if done.cancelled:
@@ -45,6 +45,12 @@ def erasure(done: Erasure) -> None:
         say(
             f"{_counted(done.were_clear, 'event')} came before the subject was named, and so had "
             "no encryption. They are erased here, but not in Kafka or in earlier backups.",
+            "yellow",
+        )
+    if done.uncompacted:
+        say(
+            "PostgreSQL's files keep their old rows until it reuses the space. To rewrite the "
+            "table, erase again with --compact at a quiet time: all rulings wait for it.",
             "yellow",
         )
     say("Earlier backups of the keyring still hold the key: replace them.", "dim")

@@ -79,7 +79,7 @@ def test_a_trace_that_names_its_subject_at_once_is_never_in_clear(server, client
     assert TEXT not in repr(server.client("vi", "viewer").intent(TRACE))
 
 
-def test_spans_from_before_the_subject_was_named_are_erased_too(database, client, send):
+def test_spans_from_before_the_subject_was_named_are_erased_too(database, client, cli, send):
     send(tool(2))
     send(ROOT)
     before = client.kpis()
@@ -89,7 +89,7 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
     done = client.erase(SUBJECT)
     assert (done.were_clear, done.uncompacted) == (2, "BRAINLOOP_STORE" in os.environ)
     if done.uncompacted:
-        assert client.erase(SUBJECT, compact=True).already
+        assert "now compacted" in cli("erase", SUBJECT, "--compact").stdout
 
     send(tool(3))
     assert holding((it for it in database.files() if "pg_wal" not in it.parts), *NEEDLES) == []
