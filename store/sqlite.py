@@ -185,7 +185,7 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     def rows(self, query: str, *values: object) -> list[Any]:
         with self.datastore.transaction(commit=False) as cursor:
             cursor.execute(query, values)
-            return cursor.fetchall()
+            return list(cursor.fetchall())
 
     def change(self, statement: str, rows: Iterable[Sequence[object]] = ((),)) -> None:
         with self.exclusive() as cursor:
