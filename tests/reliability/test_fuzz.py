@@ -183,7 +183,7 @@ def test_otlp_as_far_as_the_store(folder, kind, monkeypatch, caplog):
         assert kind == "protobuf" or client.kpis()["intents"] > 100
 
 
-def workbook(sheet):
+def workbook(sheet, head=b""):
     sheets = '<sheets><sheet name="S" sheetId="1" r:id="r"/></sheets>'
     related = "http://schemas.openxmlformats.org/officeDocument/2006/relationships"
     link = '<Relationships><Relationship Id="r" Type="{}/{}" Target="{}"/></Relationships>'
@@ -192,7 +192,8 @@ def workbook(sheet):
             "_rels/.rels": link.format(related, "officeDocument", "xl/workbook.xml"),
             "xl/workbook.xml": f'<workbook xmlns:r="{related}">{sheets}</workbook>',
             "xl/_rels/workbook.xml.rels": link.format(related, "worksheet", "worksheets/s.xml"),
-            "xl/worksheets/s.xml": b"<worksheet><sheetData>%b</sheetData></worksheet>" % sheet,
+            "xl/worksheets/s.xml": b"<worksheet>%b<sheetData>%b</sheetData></worksheet>"
+            % (head, sheet),
         }.items():
             book.writestr(zipfile.ZipInfo(name), text, zipfile.ZIP_DEFLATED)
     return data.getvalue()

@@ -56,7 +56,7 @@ def test_memory_files_and_threads_stay_level(folder):
     }
     for name, thirds in levels.items():
         print(name, "MB, files, threads by third:", [[round(n) for n in it] for it in thirds])
-    if SCALE >= 100:  # a shorter run ends while caches still fill
+    if SCALE >= 80:  # a shorter run ends before ClickHouse removes old parts
         for name, (_, middle, last) in levels.items():
             assert middle, f"{name} started late"
             assert all(b <= a * 1.1 + 4 for a, b in zip(middle, last, strict=True)), name
