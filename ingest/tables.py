@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
@@ -86,9 +87,13 @@ def _below(
             yield row
 
 
+# The reader then names the damage.
+_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+
+
 def _check_extent(file: Path) -> None:
     """A sheet is read with all its empty cells, and running out of memory would end the process."""
-    with suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as book:
+    with suppress(*_DAMAGED_ZIP), zipfile.ZipFile(file) as book:
         for name in (it for it in book.namelist() if it.startswith("xl/worksheets/")):
             with book.open(name) as sheet:
                 last = _LAST_CELL.search(sheet.read(4096))

@@ -45,8 +45,8 @@ class Node:
         @contextmanager
         def failing():
             fault, self.fault = self.fault, None  # so only the outermost one fails
-            with exclusive():
-                yield
+            with exclusive() as held:
+                yield held
                 if fault == "commit failed":
                     raise BrainLoopError("ERR_UNAVAILABLE", "Nothing was stored.")
             if fault == "commit failed once durable":
