@@ -11,11 +11,21 @@ from services.postgres import Postgres
 from services.process import Unavailable
 
 
+_ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def _end(*_: object) -> None:
+    """Once: make passes a signal on, and a second one would cut the cleaning short."""
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
 def main() -> None:
     file = ROOT / ".services" / "env"
     file.unlink(missing_ok=True)
-    for ending in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(ending, signal.default_int_handler)
+    for ending in _ENDINGS:
+        signal.signal(ending, _end)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="kafka-")))
         store = stack.enter_context(Postgres()).database("brainloop")
