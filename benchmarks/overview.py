@@ -2,8 +2,8 @@
 
 The demo's agents run for real. Their events are then copied under new ids and earlier times, and
 go through the real projection, one day of history after another; one intent in a hundred gets its
-last event at the very end. Only ClickHouse gets the copies.
-Queries go through the SDK to the embedded engine, which is started anew at each size.
+last event at the very end. The store gets only the copies that pages read from it: those that went
+wrong or still wait. Queries go through the SDK to the embedded engine, started anew at each size.
 """
 
 import argparse
@@ -12,15 +12,17 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from datetime import timedelta
 from pathlib import Path
 from statistics import median
 
 import clickhouse_connect
+from eventsourcing.persistence import StoredEvent
 
 import brainloop
+from brainloop.domain.envelope import Head, seal, unseal
 from brainloop.domain.values import SECOND, from_ns
 from brainloop.projections import tables
 from brainloop.projections.embedded import home_of
@@ -64,16 +66,28 @@ def real_intents(folder: Path) -> list[list[Template]]:
     return list(intents.values())
 
 
+def resealed(events: list[bytes]) -> Iterator[StoredEvent]:
+    previous = None
+    for old in map(unseal, events):
+        fields = {name: getattr(old.head, name) for name in Head.__struct_fields__}
+        new = seal(Head(**fields | {"prev": previous}), old.event, "0")
+        previous = new.hash
+        yield StoredEvent(new.originator_id, new.head.version, new.head.type, new.data)
+
+
 def fill(folder: Path, intents: list[list[Template]], first_ns: int, done: int, size: int) -> float:
     """Adds events until there are `size` copies. Returns the events projected in a CPU second."""
     path = home_of(settings_from(folder)) / "data"
     clickhouse = clickhouse_connect.get_client(
         interface="chdb", path=str(path), settings=tables.SETTINGS
     )
-    batch, late, count, copy, cpu_s = [], [], done, done, 0.0
+    batch, late, troubled, count, copy, cpu_s = [], [], [], done, done, 0.0
     while count < size:
         opened_ns, events = first_ns + count * DAY_NS // EVENTS_A_DAY, intents[copy % len(intents)]
-        batch += [(1, text % (count, *[opened_ns + it for it in at])) for text, at in events]
+        copied = [text % (count, *[opened_ns + it for it in at]) for text, at in events]
+        batch += [(1, data) for data in copied]
+        if b'"verdict":"wrong"' in copied[-1] or b'"state":"completed"' not in copied[-1]:
+            troubled += resealed(copied)
         count, copy = count + len(events), copy + 1
         if copy % 100 == 0:  # as late verdicts do, these leave old rows to be set aside in a query
             late.append(batch.pop())
@@ -86,6 +100,8 @@ def fill(folder: Path, intents: list[list[Template]], first_ns: int, done: int, 
     while clickhouse.command("SELECT count() FROM system.merges"):
         time.sleep(0.2)
     clickhouse.close()
+    with closing(open_recorder(settings_from(folder))) as recorder:
+        recorder.insert_events(troubled)
     return (count - done) / cpu_s
 
 

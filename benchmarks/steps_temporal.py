@@ -70,3 +70,5 @@ async def main(folder: str, agents: int, seconds: float) -> None:
 
 if __name__ == "__main__":
     asyncio.run(main(sys.argv[1], int(sys.argv[3]), float(sys.argv[4])))
+    sys.stdout.flush()
+    os._exit(0)  # the SDK's threads can abort the interpreter as it shuts down
