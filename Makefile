@@ -32,7 +32,7 @@ test: lint
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # Temporal's `temporal` must be on the PATH. `make bench ONLY=steps` runs one.
-ONLY ?= steps spans replays overview growth pipeline isolation tactics reflex
+ONLY ?= steps spans replays overview growth pipeline isolation tactics reflex proofs
 bench: install .peers/installed .peers-mlflow/installed
 	for name in $(ONLY); do PYTHONPATH=. $(BIN)/python benchmarks/$$name.py || exit; done
 

@@ -20,6 +20,7 @@ from statistics import median
 
 import clickhouse_connect
 from eventsourcing.persistence import StoredEvent
+from msgspec.structs import replace
 
 import brainloop
 from brainloop.domain.envelope import Head, seal, unseal
@@ -70,7 +71,8 @@ def resealed(events: list[bytes]) -> Iterator[StoredEvent]:
     previous = None
     for old in map(unseal, events):
         fields = {name: getattr(old.head, name) for name in Head.__struct_fields__}
-        new = seal(Head(**fields | {"prev": previous}), old.event, "0")
+        named = {} if previous else {"id": old.head.stream.partition("/")[2]}
+        new = seal(Head(**fields | {"prev": previous}), replace(old.event, **named), "0")
         previous = new.hash
         yield StoredEvent(new.originator_id, new.head.version, new.head.type, new.data)
 
