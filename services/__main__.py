@@ -10,7 +10,6 @@ from services.kafka import ROOT, Kafka
 from services.postgres import Postgres
 from services.process import Unavailable
 
-
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
