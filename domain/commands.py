@@ -17,6 +17,7 @@ from brainloop.domain.values import (
     Name,
     Nanos,
     Object,
+    Seconds,
     Text,
     Value,
     check_moments,
@@ -48,7 +49,9 @@ class Intent(Event, frozen=True, kw_only=True):
     tags: Annotated[dict[Name, Label], Meta(max_length=limits.TAGS)] = {}
     conversation: Id | None = None
     subject: Name | None = None  # the person whose data this is
-    in_shadow: bool = False  # the policy only records what it would do to its inferred steps
+    gated: bool = False  # a gate drives it, and so its steps may be `inferred`
+    in_shadow: bool = False  # gated, and the policy only records what it would do
+    idle_s: Seconds | None = None  # it is abandoned when the agent's turn passes in silence so long
     critical: bool = False  # time stalled by a fault counts as downtime
 
     def __post_init__(self) -> None:
@@ -86,9 +89,21 @@ class StepDecision(Event, frozen=True, kw_only=True):
     success_criteria: str = ""
     hand_off: bool = False  # with give_up: a person carries on
     environment: Object = {}
-    inferred: bool = False  # made by a gate from a bare tool call
+    inferred: bool = False  # made from a bare tool call, in a gated intent
     hand_over: bool = True  # else its contracts wait to be claimed
     based_on: Count | None = None  # refused unless the intent is still at this version
+    model: Name | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    cost_usd: Amount | None = None
+
+
+class ModelCall(Event, frozen=True, kw_only=True):
+    """What a model's response cost, where no one step stands for it, as under a gate."""
+
+    type = "model.called"
+
+    id: Id
     model: Name | None = None
     input_tokens: Count | None = None
     output_tokens: Count | None = None
@@ -262,6 +277,7 @@ class Tick(Event, frozen=True, kw_only=True):
 Command = (
     Intent
     | StepDecision
+    | ModelCall
     | Claim
     | StatusReport
     | TacticalRequest

@@ -10,6 +10,7 @@ from brainloop.domain.commands import (
     Control,
     Input,
     Intent,
+    ModelCall,
     Reconciliation,
     StatusReport,
     StepDecision,
@@ -19,7 +20,7 @@ from brainloop.domain.commands import (
     Traced,
     Verdict,
 )
-from brainloop.domain.ending import continue_rollback, end, roll_back
+from brainloop.domain.ending import continue_rollback, end, fail, roll_back
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import TacticSettled
 from brainloop.domain.evolve import evolve
@@ -30,7 +31,9 @@ from brainloop.domain.ruling import refuse, rule
 from brainloop.domain.spans import Spans
 
 # An effect that was under way when the intent ended must still get on the record.
-_AFTER_THE_END = (Verdict, StatusReport, Reconciliation, Traced)
+_AFTER_THE_END = (Verdict, StatusReport, Reconciliation, ModelCall, Traced)
+# What ends a step or an intent is taken at any length.
+_WITHIN_THE_LIMIT = (StepDecision, Spans, ModelCall, TacticalRequest, Input, Traced)
 
 
 def decide(loop: Loop | None, command: Command, context: Context) -> list[Entry]:
@@ -56,7 +59,7 @@ def decide(loop: Loop | None, command: Command, context: Context) -> list[Entry]
             _answer_tactic(hearing, command)
         case Tick():
             _tick(hearing, command)
-        case Traced():
+        case ModelCall() | Traced():
             hearing.record(command)
         case Approval():
             people.answer(hearing, command)
@@ -91,7 +94,7 @@ def _check_admissible(loop: Loop, command: Command) -> None:
         raise BrainLoopError("ERR_WRONG_MODE", f"Intent {intent.id!r} is {mode}: it takes {takes}.")
     if loop.ending and not intent.observed and not isinstance(command, _AFTER_THE_END):
         raise BrainLoopError("ERR_INTENT_ENDED", f"Intent {intent.id!r} has ended: {loop.ending}.")
-    if loop.version >= limits.EVENTS_PER_INTENT and isinstance(command, StepDecision | Spans):
+    if loop.version >= limits.EVENTS_PER_INTENT and isinstance(command, _WITHIN_THE_LIMIT):
         message = f"Intent {intent.id!r} has {limits.EVENTS_PER_INTENT:,} events: open another."
         raise BrainLoopError("ERR_TOO_LARGE", message)
 
@@ -103,8 +106,8 @@ def _follow_through(hearing: Hearing) -> None:
             end(hearing, "completed", "finish")
         elif proposal.decision.hand_off:
             end(hearing, "handed_off", "hand_off")
-        else:  # a gate runs only what the model calls, so it cannot undo
-            (end if proposal.decision.inferred else roll_back)(hearing, "failed", "give_up")
+        else:
+            fail(hearing, "give_up")
     continue_rollback(hearing)
 
 
@@ -177,9 +180,12 @@ def _tick(hearing: Hearing, tick: Tick) -> None:
     def due(time_ns: int | None) -> bool:
         return time_ns is not None and time_ns <= hearing.at_ns
 
+    abandoned = due(hearing.loop.abandoned_ns)  # the tick itself would break the silence
     hearing.record(tick)
     if due(hearing.loop.deadline_ns):
         roll_back(hearing, "failed", "deadline")
+    elif abandoned:
+        fail(hearing, "abandoned")
     for key, tactic in hearing.loop.tactics.items():
         if due(tactic.due_ns):
             choice = tactic.request.default

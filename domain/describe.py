@@ -89,8 +89,7 @@ def view_of(loop: Loop, governing: Versioned | None, query: ViewQuery) -> Intent
 
 def _allowed(policy: Policy) -> dict[str, Allowed]:
     def stages(action: str) -> tuple[str, ...] | None:
-        listing = ((name, policy.stage(name).actions) for name in policy.stages)
-        allowing = tuple(name for name, its in listing if its is None or action in its)
+        allowing = tuple(name for name in policy.stages if policy.allows(name, action))
         return allowing if policy.stages else None
 
     return {

@@ -8,12 +8,12 @@ from brainloop.domain.ruling import rule
 from brainloop.domain.settlement import declared, write_off
 
 
-def end(hearing: Hearing, ending: Ending, cause: str) -> None:
-    """Ends it at once, and undoes nothing more."""
+def end(hearing: Hearing, ending: Ending, cause: str, *, owing: bool = False) -> None:
+    """Ends it at once. In a rollback, or if `owing`, the ending lists what was not undone."""
     _write_off_failures(hearing)
     loop = hearing.loop
     left: list[str] = []
-    if loop.rollback:
+    if loop.rollback or owing:
         left += [*loop.not_undone, *(undo.request.action_type for undo in loop.undos)]
         left += [name for hold in loop.holds.values() for name in hold.ruling.actions]
         left += [name for it in loop.actions.values() if (name := _undo_owed(hearing, it))]
@@ -27,6 +27,14 @@ def roll_back(hearing: Hearing, ending: Ending, cause: str) -> None:
         hearing.record(RollbackStarted(ending=ending, cause=cause))
     else:
         end(hearing, ending, cause)
+
+
+def fail(hearing: Hearing, cause: str) -> None:
+    """The agent has stopped. A gate stops after any turn of a chat, whose work must stand."""
+    if hearing.loop.intent.gated:
+        end(hearing, "failed", cause, owing=True)
+    else:
+        roll_back(hearing, "failed", cause)
 
 
 def continue_rollback(hearing: Hearing) -> None:
@@ -56,4 +64,4 @@ def _undo_owed(hearing: Hearing, action: OpenAction) -> str | None:
     if action.proposal.origin == "undo":
         return action.contract.action_type
     undo = declared(hearing, action)[1].undo
-    return undo.action if undo else None
+    return undo.action if undo and not action.contract.shadow else None

@@ -149,7 +149,7 @@ class IntentEnded(Event, frozen=True, kw_only=True):
 
     ending: Ending
     cause: str
-    not_undone: tuple[str, ...] = ()  # the undo actions that a rollback still owes
+    not_undone: tuple[str, ...] = ()  # the undo actions that are still owed
 
 
 LoopEvent = (

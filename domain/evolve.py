@@ -11,6 +11,7 @@ from brainloop.domain.commands import (
     Control,
     Input,
     Intent,
+    ModelCall,
     Reconciliation,
     StatusReport,
     StepDecision,
@@ -61,7 +62,8 @@ def evolve(loop: Loop | None, event: IntentEvent, stamp: Stamp) -> Loop:
         after = replace(loop, version=version, **_concluded(loop, cast(LoopEvent, event), stamp))
     else:
         commands = loop.commands.insert(cast(Command, event).id, version)
-        after = replace(loop, version=version, commands=commands, **_told(loop, event, stamp))
+        changes = _told(loop, event, stamp)
+        after = replace(loop, version=version, commands=commands, heard_ns=stamp.at_ns, **changes)
     # While a proposal awaits its ruling, the intent keeps the state it had.
     state = loop.state if after.proposal else state_of(after)
     if state == loop.state:
@@ -89,6 +91,9 @@ def _told(loop: Loop, command: Any, stamp: Stamp) -> Changes:
             return {"tactics": {**loop.tactics, command.id: OpenTactic(command, stamp.at_ns)}}
         case TacticalAnswer():
             return {"cost_usd": loop.cost_usd + (command.cost_usd or 0)}
+        case ModelCall():
+            priced = command.cost_usd is not None and loop.priced is not False
+            return {"cost_usd": loop.cost_usd + (command.cost_usd or 0), "priced": priced}
         case Input():
             answered = [command.step] if command.step else list(loop.questions)
             return {

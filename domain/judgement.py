@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from brainloop.domain.commands import ActionRequest
+from brainloop.domain.commands import ActionRequest, StepDecision
 from brainloop.domain.conditions import Unevaluable
 from brainloop.domain.constraints import is_number
 from brainloop.domain.events import Finding
@@ -55,14 +55,12 @@ class Judgement:
         self._drawn = handed_back(self._loop, proposal)  # and by this step's earlier actions
         self._asked: list[str] = []
 
-        decision = proposal.decision
-        here = policy.stage_or_first(self._loop.stage)
-        self._staged = proposal.origin == "brain" and not decision.inferred and here is not None
-        may_move = self._staged and decision.kind != "give_up"
-        moves = may_move and decision.next_stage not in (None, decision.stage)
-        self.stage = decision.next_stage if moves else here
+        decision, here = proposal.decision, policy.stage_or_first(self._loop.stage)
         # Rules see where the step really starts and ends, whatever it left out.
-        self._step = replace(decision, stage=here, next_stage=self.stage)
+        self._step = replace(decision, stage=here, next_stage=here)
+        if here and proposal.origin == "brain" and decision.kind != "give_up":
+            self._move(here)
+        self.stage = self._step.next_stage
         self._judge()
 
     def apart(self, on_trial: Terms) -> dict[str, float]:
@@ -75,7 +73,6 @@ class Judgement:
         kind = self._step.kind
         if self._proposal.origin == "brain":
             if kind != "give_up":
-                self._check_stage()
                 self._check_evidence()
             if kind == "finish":
                 self._check_done()
@@ -103,21 +100,50 @@ class Judgement:
         else:
             self.findings.append((finding, message))
 
-    def _check_stage(self) -> None:
-        if not self._staged:
+    def _move(self, here: str) -> None:
+        decision = self._proposal.decision
+        if decision.inferred:
+            self._move_as_needed(here)
             return
-        here, claimed = self._step.stage, self._proposal.decision.stage
-        if claimed not in (None, here) and self._proposal.held_ns is None:
-            self._deny("ERR_STAGE_MISMATCH", f"The intent is in stage {here!r}, not {claimed!r}.")
-        elif self.stage != here:
-            allowed = self._policy.stage(here).next
-            requires = self._policy.stage(self.stage).requires
-            if self.stage not in allowed:
-                options = " or ".join(allowed) or "no other stage"
-                message = f"Stage {here!r} leads to {options}, not to {self.stage!r}."
-                self._deny("ERR_STAGE_ILLEGAL", message)
-            elif requires and not _passes(self._scope(), requires):
-                self._deny("ERR_STAGE_PRECONDITION", f"Stage {self.stage!r} requires {requires}")
+        if decision.next_stage not in (None, decision.stage):
+            self._step = replace(self._step, next_stage=decision.next_stage)
+        there, allowed = self._step.next_stage, self._policy.stage(here).next
+        if decision.stage not in (None, here) and self._proposal.held_ns is None:
+            message = f"The intent is in stage {here!r}, not {decision.stage!r}."
+            self._deny("ERR_STAGE_MISMATCH", message)
+        elif there not in (here, *allowed):
+            options = " or ".join(allowed) or "no other stage"
+            self._deny("ERR_STAGE_ILLEGAL", f"Stage {here!r} leads to {options}, not to {there!r}.")
+        elif there != here and not self._may_enter(self._step):
+            self._deny_entry(there)
+
+    def _move_as_needed(self, here: str) -> None:
+        """A tool call names no stage. It takes the shortest way there that a Brain could take."""
+        policy, step = self._policy, self._step
+
+        def fits(stage: str) -> bool:
+            return all(policy.allows(stage, it.action_type) for it in step.actions)
+
+        reached, barred = [here], list[str]()
+        for stage in reached:
+            if fits(stage):
+                self._step = replace(step, next_stage=stage)
+                return
+            for there in policy.stage(stage).next:
+                if there not in reached:
+                    is_open = self._may_enter(replace(step, stage=stage, next_stage=there))
+                    (reached if is_open else barred).append(there)
+        if wanted := next(filter(fits, barred), None):
+            self._deny_entry(wanted)
+
+    def _may_enter(self, step: StepDecision) -> bool:
+        requires = self._policy.stage(step.next_stage).requires
+        scope = Scope(self._loop, self._policy, self._earlier, step)
+        return requires is None or _passes(scope, requires)
+
+    def _deny_entry(self, stage: str | None) -> None:
+        requires = self._policy.stage(stage).requires
+        self._deny("ERR_STAGE_PRECONDITION", f"Stage {stage!r} requires {requires}")
 
     def _check_evidence(self) -> None:
         for cited in self._step.evidence:
@@ -133,19 +159,24 @@ class Judgement:
         budget, loop = self._policy.budget, self._loop
         if budget.steps is not None and loop.step_count >= budget.steps:
             self._deny("ERR_BUDGET_STEPS", f"All {budget.steps} steps are spent.")
-        if budget.cost_usd is not None and round(loop.cost_usd, 9) > budget.cost_usd:
-            self._deny("ERR_BUDGET_COST", f"${loop.cost_usd:g} is over ${budget.cost_usd:g}.")
-        model = self._step.model
-        if budget.cost_usd is not None and model and self._step.cost_usd is None:
-            message = f"There is a cost budget, and a step of {model} has no cost: give its prices."
-            self._deny("ERR_BUDGET_COST", message)
-        gated = self._step.inferred and not self._step.hand_over  # not a backtest's step
-        if budget.cost_usd is not None and gated and self._step.cost_usd is None:
-            message = "A gate knows no costs, so it cannot keep `budget.cost_usd`: use `steps`."
-            self._deny("ERR_BUDGET_COST", message)
+        if budget.cost_usd is not None:
+            self._check_cost(budget.cost_usd)
         seconds = budget.seconds
         if seconds is not None and loop.working_ns(self._hearing.at_ns) > seconds * SECOND:
             self._deny("ERR_BUDGET_TIME", f"The {seconds:g} s allowed have passed.")
+
+    def _check_cost(self, most: float) -> None:
+        """What is not priced is not free."""
+        loop, step = self._loop, self._step
+        if round(loop.cost_usd, 9) > most:
+            message = f"${loop.cost_usd:g} is over ${most:g}."
+        elif loop.priced is False or (step.model and step.cost_usd is None):
+            message = "There is a cost budget, and a model's call has no cost: give its prices."
+        elif loop.intent.gated and loop.priced is None and step.cost_usd is None:
+            message = "There is a cost budget, and this gate reports no costs: use `budget.steps`."
+        else:
+            return
+        self._deny("ERR_BUDGET_COST", message)
 
     def _action(self, request: ActionRequest) -> Terms:
         origin = self._proposal.origin
@@ -176,8 +207,7 @@ class Judgement:
         return terms
 
     def _check_in_stage(self, name: str) -> None:
-        allowed = self._policy.stage(self.stage).actions
-        if self._staged and allowed is not None and name in self._policy.actions.keys() - allowed:
+        if not self._policy.allows(self.stage, name):
             self._deny("ERR_ACTION_NOT_IN_STAGE", f"Stage {self.stage!r} does not allow {name}.")
 
     def _check_repeats(self, request: ActionRequest) -> None:

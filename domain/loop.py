@@ -26,7 +26,7 @@ from brainloop.domain.events import (
 )
 from brainloop.domain.lifecycle import WAITING_FOR_PEOPLE, Ending, State
 from brainloop.domain.trace import Trace
-from brainloop.domain.values import MILLISECOND, Json, digest, to_ns
+from brainloop.domain.values import MILLISECOND, SECOND, Json, digest, to_ns
 
 T = TypeVar("T")
 _due_ns = attrgetter("due_ns")
@@ -143,6 +143,7 @@ class Loop(Struct, frozen=True, kw_only=True, gc=False):
     # What changes at every step comes first, because `replace` searches fields in order.
     version: int = 1
     commands: HashTrieMap[str, int] = HashTrieMap()  # the version that recorded each id
+    heard_ns: int = 0  # when the last command came
     state: State = "running"
     state_ns: int
     people_ns: int = 0
@@ -158,6 +159,7 @@ class Loop(Struct, frozen=True, kw_only=True, gc=False):
     stage: str | None = None
     rejection: Ruling | None = None
 
+    priced: bool | None = None  # whether every model call had a cost; None before the first
     holds: dict[str, Hold] = {}
     questions: dict[str, str] = {}
     tactics: dict[str, OpenTactic] = {}
@@ -186,18 +188,23 @@ class Loop(Struct, frozen=True, kw_only=True, gc=False):
         return to_ns(self.intent.deadline)
 
     @property
+    def abandoned_ns(self) -> int | None:
+        """Only the agent's own turn counts as silence, so no wait for a person or a tool does."""
+        if self.intent.idle_s is None or self.state != "running" or self.intent.observed:
+            return None
+        return (self.heard_ns or self.opened_ns) + int(self.intent.idle_s * SECOND)
+
+    @property
     def due_ns(self) -> int | None:
         """When the next timer fires."""
-        if self.ending or not (self.actions or self.holds or self.tactics or self.intent.deadline):
+        timed = self.intent.deadline or self.intent.idle_s
+        if self.ending or not (self.actions or self.holds or self.tactics or timed):
             return None
-        times = [self.deadline_ns]
+        times = [self.deadline_ns, self.abandoned_ns]
         times += map(_due_ns, self.actions.values())
         times += map(_due_ns, self.tactics.values())
         times += map(_due_ns, self.holds.values())
         return min(filter(None, times), default=None)
-
-    def in_shadow(self, proposal: Proposal) -> bool:
-        return self.intent.in_shadow and proposal.decision.inferred
 
     def with_result(
         self, action_type: str, output: Json, contract: Contract | None = None

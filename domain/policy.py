@@ -10,10 +10,9 @@ from msgspec.structs import replace
 from brainloop.domain import limits
 from brainloop.domain.commands import Isolation, Level, StepKind
 from brainloop.domain.contracts import Effect, FallbackPlan
-from brainloop.domain.values import Amount, Count, Json, Name, Object, Text
+from brainloop.domain.values import Amount, Count, Json, Name, Object, Seconds, Text
 
 Slug = Annotated[str, Meta(pattern=r"^\w[\w.-]{0,99}$(?!\n)")]
-Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
 Positive = Annotated[int, Meta(gt=0, le=10**9)]
 Names = Name | tuple[Name, ...]
 
@@ -180,6 +179,11 @@ class Policy(Section, frozen=True, kw_only=True):
 
     def stage(self, name: str | None) -> Stage:
         return self.stages.get(name or "") or _OPEN_STAGE
+
+    def allows(self, stage: str | None, action: str) -> bool:
+        """An action that is not declared is no stage's to refuse."""
+        allowed = self.stage(stage).actions
+        return allowed is None or action in allowed or action not in self.actions
 
 
 _OPEN_STAGE = Stage()

@@ -26,7 +26,7 @@ def rule(hearing: Hearing) -> Ruling:
     if proposal is None:
         raise RuntimeError("There is no proposal to rule on")
     policy = context.policy.policy if context.policy else NO_POLICY
-    watching = hearing.loop.in_shadow(proposal)
+    watching = hearing.loop.intent.in_shadow
     waived = watching and proposal.decision.kind != "finish"  # only work that is done completes
     judged = Judgement(hearing, proposal, policy.in_shadow if waived else policy)
     trial = Judgement(hearing, proposal, context.trial.policy) if context.trial else None
@@ -122,6 +122,8 @@ def _obstacles(
         yield "ERR_STEP_MALFORMED", "A step has actions if its kind is `act`, and only then."
     if not (decision.reason.strip() or decision.inferred or proposal.origin != "brain"):
         yield "ERR_STEP_MALFORMED", "A step needs a `reason`."
+    if loop.intent.in_shadow and not decision.inferred:
+        yield "ERR_STEP_MALFORMED", "An intent in shadow takes only a gate's steps."
     if decision.kind == "finish" and (waiting := _still_open(loop)):
         yield "ERR_STEPS_OPEN", f"Step {waiting} is still open."
     for it in terms:
@@ -166,7 +168,7 @@ def _with_contracts(
             effect=terms.action.effect,
             level=terms.action.level,
             isolation=terms.action.isolation,
-            shadow=loop.in_shadow(proposal),
+            shadow=loop.intent.in_shadow,
         )
         contracts.append(contract)
         if terms.stand_in:

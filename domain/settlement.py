@@ -162,7 +162,7 @@ def failed_tests(
 
 def _undo(hearing: Hearing, action: OpenAction, output: Json) -> Undoing | None:
     undo = declared(hearing, action)[1].undo
-    if undo is None or action.proposal.origin == "undo":
+    if undo is None or action.proposal.origin == "undo" or action.contract.shadow:
         return None
     params, scope = action.request.params, _scope(hearing, action, output)
     try:

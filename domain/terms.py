@@ -52,7 +52,7 @@ def terms_of(
         deny("ERR_ACTION_UNKNOWN", f"The policy declares no action {name!r}.{hint}")
     _validate(action, "params", request.params, deny)
     constraints = _constraints(request, action, of_intent, deny)
-    if alternative or not bare:
+    if alternative or request.constraints or not bare:
         _validate(action, "constraints", constraints, deny)
     plan = _plan(request, action, policy, deny, bare=bare)
     params, aliases = _resolve(request.params, action, policy, deny)

@@ -22,6 +22,7 @@ Text = Annotated[str, Meta(min_length=1)]
 Nanos = Annotated[int, Meta(ge=0, le=limits.LAST_NS)]
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Amount = Annotated[float, Meta(ge=0, le=1e12)]
+Seconds = Annotated[float, Meta(gt=0, le=366 * 86_400)]
 Moment = Annotated[datetime, Meta(tz=True)]
 
 SECOND = 10**9

@@ -12,6 +12,7 @@ from brainloop.domain.commands import (
     Claim,
     Command,
     Intent,
+    ModelCall,
     StatusReport,
     StepDecision,
     TacticalAnswer,
@@ -43,7 +44,10 @@ Clock = Callable[[], int]
 
 TIMER = "(timer)"
 KEPT = "KEPT"
-_OF_AN_AGENT = (Intent, StepDecision, Claim, StatusReport, TacticalRequest, TacticalAnswer, Traced)
+_OF_AN_AGENT = (
+    *(Intent, StepDecision, ModelCall, Claim, StatusReport),
+    *(TacticalRequest, TacticalAnswer, Traced),
+)
 _MOST_EVENTS_A_COMMAND = 16
 
 

@@ -36,7 +36,7 @@ def test_an_intent_in_shadow_waives_the_policy_for_a_gate_s_steps_only():
     case = World(policy(rules=[NEVER])).open(in_shadow=True)
     ruling = case.propose(request("pay"), inferred=True)
     assert (ruling.shadow[0].rule, ruling.contracts[0].shadow) == ("never", True)
-    assert case.act("pay").code == "ERR_RULE_DENIED"
+    assert case.act("look").code == "ERR_STEP_MALFORMED"
     case.world.halt()
     assert case.propose(request("pay"), inferred=True).code == "ERR_HALTED"
     assert case.divergence() is None
