@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 
-class Stage(Struct, kw_only=True):
+class Component(Struct, kw_only=True):
     name: Literal["store", "relay", "projector"]
     kind: str
     ok: bool
@@ -14,3 +14,6 @@ class Stage(Struct, kw_only=True):
     lag_events: int | None = None
     lag_s: float | None = None  # the age of the oldest event that it lacks
     set_aside: int | None = None
+
+
+Stage = Component  # until the pages have moved

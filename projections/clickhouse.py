@@ -17,8 +17,8 @@ class Results(Struct):
     lag: int  # acknowledged events that the rows do not hold yet
 
 
-class Answer(Struct):
-    """Results as they travel."""
+class EncodedResults(Struct):
+    """Between processes."""
 
     tables: list[str]  # as JSON Lines
     position: int

@@ -18,7 +18,7 @@ import msgspec
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
-from brainloop.projections.clickhouse import Answer, Results
+from brainloop.projections.clickhouse import EncodedResults, Results
 from brainloop.store.settings import Settings
 
 _STARTS = 3
@@ -48,7 +48,7 @@ class Embedded:
         reply = self._ask(msgspec.json.encode(request))
         if "code" in reply:
             raise BrainLoopError(**reply)
-        return Answer(**reply).results()
+        return EncodedResults(**reply).results()
 
     def start(self) -> bool:
         """Starts the process, unless one holds the folder's lock."""

@@ -25,7 +25,7 @@ from clickhouse_connect.driver import Client
 from clickhouse_connect.driver.exceptions import Error
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.projections.clickhouse import Answer
+from brainloop.projections.clickhouse import EncodedResults
 from brainloop.projections.embedded import home_of
 from brainloop.projections.freshness import QUERY_SETTINGS, Freshness
 from brainloop.projections.projector import Projector, feed_for
@@ -78,13 +78,14 @@ class _Engine:
     def rest(self) -> None:
         """Hands a burst's memory back, once nothing has come since the last call."""
         with self.projecting:
-            if self._seen is self._projector.progress is not self._rested:
-                self._rested = self._seen
+            progress = self._projector.progress
+            if progress == self._seen and progress != self._rested:
+                self._rested = progress
                 with suppress(Error):  # not every build has jemalloc
                     self._writer.command("SYSTEM JEMALLOC PURGE")
-            self._seen = self._projector.progress
+            self._seen = progress
 
-    def answer(self, request: dict[str, Any]) -> Answer:
+    def answer(self, request: dict[str, Any]) -> EncodedResults:
         """Damage inside a column shows only when it is read."""
         rebuild = request.pop("rebuild")
         try:
@@ -95,7 +96,7 @@ class _Engine:
             traceback.print_exc()
             return self._answer(request, rebuild=True)
 
-    def _answer(self, request: dict[str, Any], rebuild: bool) -> Answer:
+    def _answer(self, request: dict[str, Any], rebuild: bool) -> EncodedResults:
         if rebuild:
             with self.projecting:
                 self._projector.reset()

@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
-from brainloop.projections.clickhouse import Answer
+from brainloop.projections.clickhouse import EncodedResults
 from brainloop.projections.feed import StoreFeed
 from brainloop.projections.tables import NO_JIT, Progress
 from brainloop.store.outbox import Cursor, cursor_of
@@ -30,7 +30,7 @@ class Freshness(Struct):
 
     def answer(
         self, clickhouse: Client, queries: Sequence[str], parameters: Object, *, fresh: bool
-    ) -> Answer:
+    ) -> EncodedResults:
         """Asks again if the tables were replaced meanwhile."""
         while True:
             progress, reached = self._wait() if fresh else (self.progress(), 0)
@@ -45,7 +45,7 @@ class Freshness(Struct):
                     raise
                 continue
             if self.progress().generation == progress.generation:
-                return Answer([it.decode() for it in tables], max(position, reached), lag)
+                return EncodedResults([it.decode() for it in tables], max(position, reached), lag)
 
     def _published(self) -> Cursor:
         if self.through_kafka:
@@ -57,8 +57,8 @@ class Freshness(Struct):
         """For each partition that is behind, by how many records."""
         if not (self.through_kafka or StoreFeed(self.recorder).continues(progress)):
             return {0: cursor.position or 1}
-        trusted = progress.log == cursor.topic
-        gaps = {n: end - trusted * progress.place(n).offset for n, end in cursor.offsets.items()}
+        reached = progress if progress.log == cursor.topic else Progress()
+        gaps = {n: end - reached.place(n).offset for n, end in cursor.offsets.items()}
         return {n: gap for n, gap in gaps.items() if gap > 0}
 
     def _standing(self, progress: Progress) -> tuple[int, int]:

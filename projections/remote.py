@@ -27,7 +27,7 @@ from brainloop.store.settings import Settings
 logging.getLogger("clickhouse_connect").addHandler(logging.NullHandler())  # it raises, too
 
 _POLL_S = 0.05
-_HELP_AFTER_S = 1.0
+_STAND_IN_AFTER_S = 1.0
 
 
 def _address(settings: Settings) -> dict[str, Any]:
@@ -110,11 +110,11 @@ class RemoteProjector:
 
 
 class Remote:
-    """With `helps`, a query that finds no relay or projector at work does their work itself."""
+    """If it `stands_in`, a query does the work of a relay or projector that is not running."""
 
-    def __init__(self, settings: Settings, recorder: Recorder, *, helps: bool) -> None:
+    def __init__(self, settings: Settings, recorder: Recorder, *, stands_in: bool) -> None:
         _address(settings)
-        self._settings, self._recorder, self._helps = settings, recorder, helps
+        self._settings, self._recorder, self._stands_in = settings, recorder, stands_in
         self._client: Client | None = None
         self._lock = threading.Lock()
 
@@ -138,7 +138,7 @@ class Remote:
             self._client.close()
 
     def _work(self, stalled_s: float) -> None:
-        if not (self._helps and stalled_s > _HELP_AFTER_S):
+        if not (self._stands_in and stalled_s > _STAND_IN_AFTER_S):
             time.sleep(_POLL_S)
             return
         publish_pending(self._settings)

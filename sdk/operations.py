@@ -20,7 +20,7 @@ EVERYONE: Roles = PEOPLE | AGENTS
 
 class CommandType(Struct, frozen=True):
     name: str
-    shape: type
+    shape: type[Any]
     path: str
     roles: Roles
 
@@ -29,7 +29,7 @@ class Endpoint(Struct, Generic[T], frozen=True):
     name: str
     method: str
     path: str
-    request: type  # the body, or for GET the query
+    request: type[Struct]  # the body, or for GET the query
     response: Callable[..., T]  # its type
     roles: Roles
 
@@ -46,7 +46,7 @@ class Operation(Endpoint[T], frozen=True):
 OPERATIONS: dict[str, Operation[Any]] = {}  # of this module, and of each area of the client
 
 
-def _to_intent(name: str, shape: type, roles: Roles) -> CommandType:
+def _to_intent(name: str, shape: type[Any], roles: Roles) -> CommandType:
     return CommandType(name, shape, f"/v1/intents/{{intent_id}}/{name.replace('_', '-')}s", roles)
 
 

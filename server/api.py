@@ -10,6 +10,7 @@ import anyio.to_process
 import anyio.to_thread
 import msgspec
 from fastapi import FastAPI, Request, Response
+from fastapi_offline import FastAPIOffline
 from msgspec import Raw
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
@@ -18,7 +19,7 @@ import brainloop.sdk.async_client  # noqa: F401  (its areas declare their operat
 from brainloop.domain.commands import Verdict
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.requests import Item
-from brainloop.domain.views import Answer, Caller, Problem
+from brainloop.domain.views import Answer, Caller
 from brainloop.harness.pace import CONCURRENT
 from brainloop.ingest.admit import invalid
 from brainloop.sdk import operations
@@ -28,8 +29,8 @@ from brainloop.server import openapi, otlp
 from brainloop.server.heartbeat import beating
 from brainloop.server.intake import Gatherer, Load, caller_of
 from brainloop.server.monitoring import Monitor
-from brainloop.server.problems import HEADERS, problem_of
-from brainloop.server.service import Service, perform_apart
+from brainloop.server.problems import problem_response
+from brainloop.server.service import Service, perform_apart, request_from
 
 Handler = Callable[[Caller, Request], Awaitable[bytes]]
 
@@ -46,9 +47,10 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
             ready()
             yield
 
-    app = FastAPI(
+    app: FastAPI = FastAPIOffline(  # or `/docs` would hand a key to a script from another site
         title="BrainLoop",
         redoc_url=None,
+        static_url="/docs/assets",
         lifespan=lifespan,
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
     )
@@ -72,8 +74,9 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
         app.add_route(operation.path, endpoint, [operation.method])
         routes.append(openapi.Route(operation, description or ""))
 
-    for it in (*operations.COMMAND_TYPES, _CONVERSATION_VERDICT):
-        name = "send_" + "conversation_" * (it is _CONVERSATION_VERDICT) + it.name
+    command_routes = {f"send_{it.name}": it for it in operations.COMMAND_TYPES}
+    command_routes["send_conversation_verdict"] = _CONVERSATION_VERDICT
+    for name, it in command_routes.items():
         operation = Endpoint(name, "POST", it.path, it.shape, Answer, it.roles)
         add(operation, partial(_command, gatherer, load, it.name), it.shape.__doc__)
     for known in operations.OPERATIONS.values():
@@ -83,7 +86,7 @@ def create_app(service: Service, ready: Callable[[], None]) -> FastAPI:
     otlp.add_routes(app, service)
     app.openapi = partial(openapi.document, routes)  # type: ignore[method-assign]
     for failure in (BrainLoopError, HTTPException, ClientDisconnect, Exception):
-        app.add_exception_handler(failure, _problem_response)
+        app.add_exception_handler(failure, problem_response)
     return app
 
 
@@ -108,7 +111,7 @@ async def _operation(
     if operation.method == "GET":
         decoded = _query(request, operation.request)
     else:
-        decoded = service.request_from(operation, await load.body(request) or b"{}")
+        decoded = request_from(operation, await load.body(request) or b"{}")
     if operation is operations.COMMANDS:
         return msgspec.json.encode(await gatherer.submit(caller, decoded.commands))
     if operation is CHANGE:
@@ -120,7 +123,7 @@ async def _operation(
     with load.query(caller):
         if not operation.heavy:
             return await anyio.to_thread.run_sync(perform)
-        job = (service.settings, operation.name, caller, decoded, request.path_params)
+        job = (service.settings, operation, caller, decoded, request.path_params)
         try:
             return await anyio.to_process.run_sync(perform_apart, *job)
         except anyio.BrokenWorkerProcess:
@@ -134,21 +137,3 @@ def _query(request: Request, shape: type) -> Any:
         return msgspec.convert(fields, shape, strict=False)
     except msgspec.ValidationError as error:
         raise invalid(shape, error) from None
-
-
-async def _problem_response(request: Request, error: Exception) -> Response:
-    headers: dict[str, str] = {}
-    if isinstance(error, HTTPException):
-        detail = f"There is no {request.method} {request.url.path}. The routes are at /docs."
-        problem = Problem(
-            title=error.detail, status=error.status_code, detail=detail, code="ERR_NO_ROUTE"
-        )
-        headers.update(error.headers or {})
-    elif isinstance(error, BrainLoopError):
-        problem = problem_of(error)
-    else:
-        problem = problem_of(BrainLoopError("ERR_INTERNAL", "A bug in BrainLoop: see its log."))
-    headers |= HEADERS.get(problem.status, {})
-    return Response(
-        msgspec.json.encode(problem), problem.status, headers, "application/problem+json"
-    )

@@ -43,9 +43,11 @@ def _pipeline(client: Client, settings: Settings | None) -> Iterator[Check]:
     if settings and not settings.clickhouse and not settings.kafka:
         with suppress(BrainLoopError):  # with no server up, it is behind until someone asks
             client.intents(limit=1)
-    for stage in client.pipeline():
-        remedy = f" Is a {stage.name} running? `brainloop up` has one." if stage.lag_events else ""
-        yield Check(stage.name, stage.ok, f"{stage.kind}. {stage.detail}{remedy * (not stage.ok)}")
+    for component in client.pipeline():
+        detail = f"{component.kind}. {component.detail}"
+        if component.lag_events and not component.ok:
+            detail += f" Is a {component.name} running? `brainloop up` has one."
+        yield Check(component.name, component.ok, detail)
 
 
 def _topic(settings: Settings) -> Iterator[Check]:

@@ -1,22 +1,21 @@
 """From an HTTP request to its caller, its body and a shared commit."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from anyio import CapacityLimiter
 from fastapi import Request
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.limits import BODY_BYTES, COMMAND_BYTES, QUERIES_A_KEY, WAITING_BYTES
+from brainloop.domain.limits import COMMAND_BYTES, QUERIES_A_KEY, WAITING_BYTES
 from brainloop.domain.requests import Item
 from brainloop.domain.views import Caller, Reply
 from brainloop.sdk.coalescer import Coalescer
 from brainloop.sdk.operations import Roles
 from brainloop.server.batches import job_for, replies_from
 from brainloop.server.keys import authenticate, authorize
-from brainloop.server.service import Service
+from brainloop.server.service import Service, check_body
 from brainloop.store.committer import Job
 
 
@@ -46,19 +45,6 @@ def caller_of(service: Service, request: Request, roles: Roles) -> Caller:
     return caller
 
 
-async def body_of(request: Request, hold: Callable[[int], object] = int) -> bytes:
-    body, declared = bytearray(), int(request.headers.get("content-length", 0))
-    if declared <= BODY_BYTES:
-        async for chunk in request.stream():
-            body += chunk
-            hold(len(chunk))
-            if len(body) > BODY_BYTES:
-                break
-        else:
-            return bytes(body)
-    raise BrainLoopError("ERR_TOO_LARGE", f"A request has {BODY_BYTES:,} bytes at most.")
-
-
 class Load:
     """What a server has in hand. Past a limit it refuses at once, and the client tries again."""
 
@@ -69,13 +55,17 @@ class Load:
 
     async def body(self, request: Request) -> bytes:
         """It counts until the request is released."""
-        return await body_of(request, partial(self._hold, request))
-
-    def _hold(self, request: Request, size: int) -> None:
-        self._bytes += size
-        request.scope["held"] = request.scope.get("held", 0) + size
-        if self._bytes > WAITING_BYTES:
-            raise BrainLoopError("ERR_UNAVAILABLE", "Requests arrive faster than they are stored.")
+        check_body(int(request.headers.get("content-length", 0)))
+        body = bytearray()
+        async for chunk in request.stream():
+            body += chunk
+            self._bytes += len(chunk)
+            request.scope["held"] = len(body)
+            check_body(len(body))
+            if self._bytes > WAITING_BYTES:
+                message = "Requests arrive faster than they are stored."
+                raise BrainLoopError("ERR_UNAVAILABLE", message)
+        return bytes(body)
 
     def release(self, request: Request) -> None:
         self._bytes -= request.scope.pop("held", 0)

@@ -15,7 +15,7 @@ from brainloop.sdk.client import Client
 from brainloop.sdk.operations import COMMANDS, Operation
 from brainloop.sdk.running import CHANGE
 from brainloop.server.keys import check_project_name
-from brainloop.server.service import Service
+from brainloop.server.service import Service, request_from
 from brainloop.store.settings import Settings, settings_from
 
 
@@ -36,7 +36,7 @@ class LocalTransport:
         self.log_path = service.settings.folder / "harness" / f"{caller.project}.ring"
 
     async def send(self, operation: Operation[Any], request: bytes, path: dict[str, str]) -> bytes:
-        decoded = self.service.request_from(operation, request)
+        decoded = request_from(operation, request)
         if operation is COMMANDS:  # on this thread: on another, a commit would wait for the GIL
             return self.service.perform(operation, self._caller, decoded)
         if operation is CHANGE:

@@ -14,14 +14,14 @@ from prometheus_client import (
     generate_latest,
 )
 
-from brainloop.domain.pipeline import Stage
+from brainloop.domain.pipeline import Component
 from brainloop.server.service import Service
 
-_GAUGES = {  # a field of Stage, with its metric
-    "ok": ("brainloop_stage_ok", "1 if the stage answers and is not late."),
-    "position": ("brainloop_stage_position", "The stage has every event up to this one."),
-    "lag_events": ("brainloop_lag_events", "Acknowledged events that the stage lacks."),
-    "lag_s": ("brainloop_lag_seconds", "The age of the oldest event that the stage lacks."),
+_GAUGES = {  # a field of Component, with its metric
+    "ok": ("brainloop_component_ok", "1 if the component answers and is not late."),
+    "position": ("brainloop_component_position", "The component has every event up to this one."),
+    "lag_events": ("brainloop_lag_events", "Acknowledged events that the component lacks."),
+    "lag_s": ("brainloop_lag_seconds", "The age of the oldest event that the component lacks."),
     "set_aside": ("brainloop_set_aside_records", "Records on the topic that are not events."),
 }
 _BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30)
@@ -48,27 +48,27 @@ class Monitor:
 
     async def readyz(self, _: Request) -> Response:
         """Rulings need only the store, so a node stays in service without Kafka or ClickHouse."""
-        stages = await self._stages()
-        body = {"ok": stages[0].ok, "stages": {it.name: it.ok for it in stages}}
-        status, headers = (200, {}) if stages[0].ok else (503, {"Retry-After": "1"})
+        components = await self._components()
+        body = {"ok": components[0].ok, "components": {it.name: it.ok for it in components}}
+        status, headers = (200, {}) if components[0].ok else (503, {"Retry-After": "1"})
         return Response(msgspec.json.encode(body), status, headers, "application/json")
 
-    async def _stages(self) -> list[Stage]:
+    async def _components(self) -> list[Component]:
         """On threads of its own, and in time for a probe even if ClickHouse hangs."""
         ask = partial(anyio.to_thread.run_sync, limiter=self._threads, abandon_on_cancel=True)
-        stages: list[Stage] = await ask(self._service.stages_before_clickhouse)
-        projector = Stage(name="projector", kind="ClickHouse", ok=False, detail="No answer.")
-        with anyio.move_on_after(_LOOK_S if stages[0].ok else 0):
-            projector = await ask(self._service.projector_stage)
-        return [*stages, projector]
+        components: list[Component] = await ask(self._service.components_before_clickhouse)
+        projector = Component(name="projector", kind="ClickHouse", ok=False, detail="No answer.")
+        with anyio.move_on_after(_LOOK_S if components[0].ok else 0):
+            projector = await ask(self._service.projector_component)
+        return [*components, projector]
 
     async def metrics(self, _: Request) -> Response:
-        stages = await self._stages()
+        components = await self._components()
         now = CollectorRegistry()
         for field, (name, meaning) in _GAUGES.items():
-            gauge = Gauge(name, meaning, ["stage"], registry=now)
-            for stage in stages:
-                if (value := getattr(stage, field)) is not None:
-                    gauge.labels(stage.name).set(value)
+            gauge = Gauge(name, meaning, ["component"], registry=now)
+            for component in components:
+                if (value := getattr(component, field)) is not None:
+                    gauge.labels(component.name).set(value)
         text = generate_latest(self._registry) + generate_latest(now)
         return Response(text, media_type=CONTENT_TYPE_LATEST)

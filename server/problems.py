@@ -2,6 +2,11 @@
 
 from http import HTTPStatus
 
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
 from brainloop.domain.errors import BrainLoopError, Kind
 from brainloop.domain.views import Problem
 
@@ -26,3 +31,21 @@ HEADERS = {
 def problem_of(error: BrainLoopError) -> Problem:
     status = _STATUSES[error.kind]
     return Problem(title=status.phrase, status=status.value, detail=error.message, code=error.code)
+
+
+async def problem_response(request: Request, error: Exception) -> Response:
+    headers: dict[str, str] = {}
+    if isinstance(error, HTTPException):
+        detail = f"There is no {request.method} {request.url.path}. The routes are at /docs."
+        problem = Problem(
+            title=error.detail, status=error.status_code, detail=detail, code="ERR_NO_ROUTE"
+        )
+        headers.update(error.headers or {})
+    elif isinstance(error, BrainLoopError):
+        problem = problem_of(error)
+    else:
+        problem = problem_of(BrainLoopError("ERR_INTERNAL", "A bug in BrainLoop: see its log."))
+    headers |= HEADERS.get(problem.status, {})
+    return Response(
+        msgspec.json.encode(problem), problem.status, headers, "application/problem+json"
+    )

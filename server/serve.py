@@ -1,6 +1,5 @@
 """Serves some or all of the roles until interrupted."""
 
-import gc
 import signal
 import socket
 import time
@@ -24,6 +23,7 @@ from brainloop.server.children import Child
 from brainloop.server.network import free_port, listen, url_of
 from brainloop.server.roles import Role
 from brainloop.server.service import Service
+from brainloop.store.process import collect_garbage_rarely
 from brainloop.store.settings import Settings
 
 _DASHBOARD_START_S = 60
@@ -46,12 +46,16 @@ class Serving(Struct, kw_only=True):
 
     def background(self) -> list[str]:
         """The embedded ClickHouse has its projector in its own process."""
-        needed = {"relay": self.settings.kafka, "projector": self.settings.clickhouse, "worker": 1}
+        needed = {
+            "relay": self.settings.kafka,
+            "projector": self.settings.clickhouse,
+            "worker": True,
+        }
         return [role for role, need in needed.items() if need and role in self.roles]
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, app: Starlette, before_shutdown: Callable[[], object] = list) -> None:
+    def __init__(self, app: Starlette, before_shutdown: Callable[[], None] = lambda: None) -> None:
         options = {"log_level": "warning", "access_log": False, "timeout_keep_alive": 75}
         super().__init__(uvicorn.Config(app, timeout_graceful_shutdown=20, **options))  # type: ignore[arg-type]
         self._before_shutdown = before_shutdown
@@ -82,7 +86,7 @@ def _with_api(stack: ExitStack, it: Serving, ready: Callable[[Links], None]) -> 
     """Other roles get processes of their own, or they would take the GIL from rulings."""
     listener = stack.enter_context(listen(it.host, it.port))
     port = listener.getsockname()[1]
-    service = Service(it.settings, serving=True)
+    service = Service(it.settings, part="server")
     stack.callback(service.close)
     if isinstance(service.clickhouse, Embedded):
         service.clickhouse.start()
@@ -93,8 +97,7 @@ def _with_api(stack: ExitStack, it: Serving, ready: Callable[[Links], None]) -> 
     if "dashboard" in it.roles:
         address = _start_dashboard(stack, it, free_port(it.host, port + 1), url_of(it.host, port))
         links.dashboard = f"{address}/?key={_dashboard_key(stack, service, it, port)}"
-    gc.freeze()  # or a full collection would walk every library's objects, on the loop that rules
-    gc.set_threshold(20_000)  # a batch's objects are gone before a collection would look at them
+    collect_garbage_rarely()
     _Server(app, service.watchers.close).run([listener])  # or it would wait for every long poll
 
 
@@ -112,7 +115,7 @@ def _in_background(stack: ExitStack, it: Serving, ready: Callable[[Links], None]
     async def health(request: Request) -> JSONResponse:
         working = {role.name: role.problem is None for role in roles}
         ok = request.url.path == "/healthz" or all(working.values())
-        return JSONResponse({"ok": ok, "stages": working}, 200 if ok else 503)
+        return JSONResponse({"ok": ok, "components": working}, 200 if ok else 503)
 
     ready(Links(health=f"{url_of(it.host, listener.getsockname()[1])}/readyz"))
     _Server(Starlette(routes=[Route("/healthz", health), Route("/readyz", health)])).run([listener])

@@ -13,7 +13,6 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.store.recorder import Recorder
 
 _PAUSE_S = 0.025
-_FAR_BEHIND_EVENTS = 50_000
 
 
 class Watchers:
@@ -64,8 +63,7 @@ class Watchers:
             try:
                 position = self._recorder.position()
                 if position != seen:
-                    near = 0 < position - seen < _FAR_BEHIND_EVENTS
-                    self._wake(set(self._recorder.streams_written(seen)) if near else None)
+                    self._wake(self._recorder.streams_written(seen, position))
                     seen = position
             except BrainLoopError:
                 self._wake(None)  # each meets the outage in its own read, and tells its caller

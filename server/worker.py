@@ -13,7 +13,7 @@ _log = logging.getLogger(__name__)
 
 class Worker:
     def __init__(self, settings: Settings) -> None:
-        self._service, self._closing = Service(settings, serving=True), threading.Event()
+        self._service, self._closing = Service(settings, part="server"), threading.Event()
         # A thread each, so that one which waits for ClickHouse or a webhook holds up no other.
         self._threads = [
             threading.Thread(target=self._repeat, args=it, daemon=True) for it in CHORES.items()

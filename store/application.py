@@ -16,6 +16,7 @@ from brainloop.domain.envelope import Recorded, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
 from brainloop.domain.loop import Loop
+from brainloop.domain.spans import TraceRevised
 from brainloop.domain.streams import INTENT
 from brainloop.store.archive import Archive
 from brainloop.store.contents import Contents
@@ -26,7 +27,6 @@ from brainloop.store.streams import FOLDED, Stream, fold
 
 _OPEN_CACHE_BYTES = 128 * MIB
 _ENDED_CACHE_BYTES = 4 * MIB
-_FAR_BEHIND_EVENTS = 50_000
 _GOAL_CHARACTERS = 500
 
 
@@ -45,6 +45,11 @@ class _SealedMapper(Mapper[str]):
 def _salts() -> Iterator[str]:
     while True:  # drawn in bulk, because each draw gives up the GIL
         yield from os.urandom(16 * 1024).hex(" ", 16).split()
+
+
+def _is_under(prefix: str | tuple[str, ...], stream_id: str) -> bool:
+    """Whether its name, which follows its project's, begins so."""
+    return stream_id.partition("/")[2].startswith(prefix)
 
 
 def _cache(budget: int) -> LRUCache[str, Stream]:
@@ -86,15 +91,13 @@ class EventStore(Application[str]):
             self._epoch = self.recorder.epoch
         if position == self._position:
             return
-        if 0 < position - self._position < _FAR_BEHIND_EVENTS:
-            for stream_id in set(self.recorder.streams_written(self._position)):
-                old = self._open.pop(stream_id, None) or self._ended.pop(stream_id, None)
-                if old and isinstance(old.state, Loop):
-                    self._behind[stream_id] = replace(old, timer_ns=None)
-                elif stream_id.partition("/")[2].startswith(ERASURE):
-                    self.forget()
-        else:
+        written = self.recorder.streams_written(self._position, position)
+        if written is None or any(_is_under(ERASURE, it) for it in written):
             self.forget()
+        for stream_id in written or ():
+            old = self._open.pop(stream_id, None) or self._ended.pop(stream_id, None)
+            if old and isinstance(old.state, Loop):
+                self._behind[stream_id] = replace(old, timer_ns=None)
         self._position = position
 
     def forget(self) -> None:
@@ -112,7 +115,7 @@ class EventStore(Application[str]):
             )
             if stream.withheld and not stream.erased and isinstance(stream.state, Loop):
                 raise unavailable(stream.withheld, stream.state.intent.id)
-            if stream.version or not stream_id.partition("/")[2].startswith(INTENT):
+            if stream.version or not _is_under(INTENT, stream_id):
                 self._remember(stream)
         return stream
 
@@ -121,7 +124,7 @@ class EventStore(Application[str]):
             return fold(Stream(stream_id), events)
 
         try:
-            if not stream_id.partition("/")[2].startswith(FOLDED):
+            if not _is_under(FOLDED, stream_id):
                 return cast(Stream, project(None, self.events.get(stream_id, desc=True, limit=1)))
             return cast(
                 Stream, self.repository.get(stream_id, version=version, projector_func=project)
@@ -158,10 +161,14 @@ class EventStore(Application[str]):
 
     def goal(self, stream_id: str) -> str:
         """For lists. ClickHouse has no goal of an intent that is encrypted or archived."""
-        for opening in self.history(stream_id, 0, 1):
-            if opening.withheld:
-                return f"[{opening.withheld}]"
-            return cast(Intent, opening.event).goal[:_GOAL_CHARACTERS]
+        query = """SELECT state FROM stored_events WHERE originator_id = ? AND topic IN (?, ?)
+                   ORDER BY originator_version DESC"""
+        for (state,) in self.recorder.rows(query, stream_id, Intent.type, TraceRevised.type):
+            recorded = unseal(self.opened(self.recorder.unpacked(state)))
+            if recorded.withheld:
+                return f"[{recorded.withheld}]"
+            if goal := cast(Intent | TraceRevised, recorded.event).goal:
+                return goal[:_GOAL_CHARACTERS]
         return ""
 
     def projects(self) -> Iterator[str]:

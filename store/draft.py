@@ -12,6 +12,7 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import IntentEnded
 from brainloop.domain.limits import EVENT_BYTES
 from brainloop.domain.loop import Loop, Stamp
+from brainloop.domain.streams import INTENT
 from brainloop.domain.values import Event
 from brainloop.store.application import EventStore
 from brainloop.store.keyring import SubjectKey
@@ -52,7 +53,7 @@ class Draft:
         """`loop` is the state after the event, where `decide` has worked it out already."""
         project, _, name = stream.id.partition("/")
         key_id, encrypt = stream.key_id, None
-        if not key_id and loop and loop.intent.subject:
+        if loop and loop.intent.subject and not (stream.state and stream.state.intent.subject):
             key_id = self._link(project, loop.intent.subject, loop.intent.id, stamp)
         if key_id:
             event, encrypt = self._protected(project, name, key_id, event)
@@ -79,6 +80,13 @@ class Draft:
         self._before.append(stream)
         after = self._streams[stream.id] = stream.after(recorded, state)
         return after
+
+    def with_own_key(self, stream: Stream, stamp: Stamp) -> Stream:
+        """For a new intent whose subject may be named later. Their erasure takes this key too."""
+        project, _, name = stream.id.partition("/")
+        stand_in = f"\0{name}"  # no subject's name holds a control character
+        key_id = self._link(project, stand_in, name.removeprefix(INTENT), stamp)
+        return replace(stream, key_id=key_id)
 
     def truncate(self, length: int) -> None:
         """Takes back the events of a command that failed half way."""

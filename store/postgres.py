@@ -17,7 +17,7 @@ from psycopg.rows import dict_row, tuple_row
 from psycopg.sql import SQL
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.store.recorder import TABLES, Recorder
+from brainloop.store.recorder import INDEXES, TABLES, Recorder
 
 _PATIENCE_S = 45  # longer than the wait for the write lock
 _UNLESS_GIVEN = {
@@ -211,7 +211,7 @@ class PostgresRecorder(PostgresApplicationRecorder, Recorder):
 
     def _create_tables(self) -> None:
         by_bytes = 'ALTER TABLE stored_events ALTER originator_id TYPE text COLLATE "C"'
-        self.sql_create_statements += [SQL(it).format() for it in (by_bytes, *TABLES)]
+        self.sql_create_statements += [SQL(it).format() for it in (by_bytes, *TABLES, *INDEXES)]
         with self.datastore.get_connection() as connection:
             for statement in self.sql_create_statements:
                 connection.execute(statement)

@@ -15,10 +15,11 @@ from brainloop.domain.envelope import hash_of
 TABLES = (
     # For each intent, a time no later than that of its next timer.
     "CREATE TABLE timers (stream TEXT PRIMARY KEY, due_ns BIGINT)",
-    "CREATE INDEX timers_due ON timers (due_ns)",
     "CREATE TABLE leases (stream TEXT PRIMARY KEY, runner TEXT, until_ns BIGINT)",
     "CREATE TABLE marks (name TEXT PRIMARY KEY, value TEXT)",  # where background work has got to
 )
+INDEXES = ("CREATE INDEX timers_due ON timers (due_ns)",)
+_MOST_LISTED = 50_000  # events
 _SET_TIMER = """INSERT INTO timers VALUES (?, ?)
                 ON CONFLICT (stream) DO UPDATE SET due_ns = excluded.due_ns"""
 _SET_MARK = (
@@ -66,13 +67,11 @@ class Recorder(ApplicationRecorder):
 
     def states(self, stream: str, after: int = 0, limit: int | None = None) -> list[bytes]:
         """A stream's stored bytes, at a third of the cost of `select_events`."""
+        if "\0" in stream:  # no id holds it, and PostgreSQL would not even compare it
+            return []
         query = """SELECT state FROM stored_events WHERE originator_id = ?
                    AND originator_version > ? ORDER BY originator_version LIMIT ?"""
-        rows = (
-            []
-            if "\0" in stream
-            else self.rows(query, stream, after, 2**62 if limit is None else limit)
-        )
+        rows = self.rows(query, stream, after, 2**62 if limit is None else limit)
         return [self.unpacked(row[0]) for row in rows]
 
     def holds(self, position: int, event_hash: str) -> bool:
@@ -92,9 +91,12 @@ class Recorder(ApplicationRecorder):
     def unpacked(self, state: Any) -> bytes:
         return bytes(state)
 
-    def streams_written(self, after: int) -> list[str]:
+    def streams_written(self, after: int, position: int) -> set[str] | None:
+        """Since `after`, now that the log is at `position`. None stands for any stream."""
+        if not 0 < position - after < _MOST_LISTED:
+            return None
         query = f"SELECT originator_id FROM stored_events WHERE {self.POSITION} > ?"
-        return [row[0] for row in self.rows(query, after)]
+        return {row[0] for row in self.rows(query, after)}
 
     def streams_between(self, after: str, before: str, limit: int) -> list[str]:
         query = """SELECT DISTINCT originator_id FROM stored_events

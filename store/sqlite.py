@@ -15,9 +15,9 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.store.recorder import TABLES, Recorder
+from brainloop.store.recorder import INDEXES, TABLES, Recorder
+from brainloop.store.write_lock import PATIENCE_S, WriteLock
 
-_LOCK_TIMEOUT_S = 30
 _PACKED_FROM_BYTES = 4096
 _PRAGMAS = (
     "journal_mode = WAL",
@@ -28,23 +28,11 @@ _PRAGMAS = (
 )
 
 
-def _unpacked(state: object) -> bytes:
-    if not isinstance(state, bytes):  # someone has edited the row, which `verify` must get to say
-        return str(state).encode()
-    if state[:4] == zstandard.FRAME_HEADER:
-        with suppress(zstandard.ZstdError):  # whoever decodes the event then names it
-            return zstandard.decompress(state)
-    return state
-
-
 class _Transaction:
-    """Joins the transaction that is open. A single read needs none, and is given no `queue`.
-
-    Writers queue on that file's lock, since SQLite's own wait sleeps and can starve one.
-    """
+    """Joins the transaction that is open. A single read needs none, and is given no `queue`."""
 
     def __init__(
-        self, cursor: sqlite3.Cursor, lock: "threading.RLock", queue: IO[str] | None
+        self, cursor: sqlite3.Cursor, lock: "threading.RLock", queue: WriteLock | None
     ) -> None:
         self._cursor, self._lock, self._queue = cursor, lock, queue
 
@@ -54,7 +42,7 @@ class _Transaction:
         try:
             if queue and not self._cursor.connection.in_transaction:
                 self._queue = queue
-                fcntl.flock(queue, fcntl.LOCK_EX)
+                queue.acquire()
                 self._cursor.execute("BEGIN IMMEDIATE")
             return self._cursor
         except BaseException as error:
@@ -67,7 +55,7 @@ class _Transaction:
                 try:
                     self._cursor.connection.__exit__(kind, error, traceback)
                 finally:
-                    fcntl.flock(self._queue, fcntl.LOCK_UN)
+                    self._queue.release()
         except sqlite3.Error as failure:
             error = failure
         finally:
@@ -82,9 +70,9 @@ class _Datastore(SQLiteDatastore):
     def __init__(self, file: Path) -> None:
         super().__init__(str(file), originator_id_type="text")
         self._pid, self._lock = os.getpid(), threading.RLock()
-        self._queue = file.with_name("write.lock").open("a")
+        self._queue = WriteLock(file.with_name("write.lock"))
         self._connection = sqlite3.connect(
-            file, timeout=_LOCK_TIMEOUT_S, isolation_level=None, check_same_thread=False
+            file, timeout=PATIENCE_S, isolation_level=None, check_same_thread=False
         )
         self._connection.row_factory = sqlite3.Row
         self._cursor = self._connection.cursor()
@@ -128,7 +116,8 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     def construct_create_table_statements(self) -> list[str]:
         return [
             *super().construct_create_table_statements(),
-            *(it + " WITHOUT ROWID" * it.startswith("CREATE TABLE") for it in TABLES),
+            *(f"{it} WITHOUT ROWID" for it in TABLES),
+            *INDEXES,
         ]
 
     def exclusive(self) -> Any:
@@ -149,11 +138,16 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
         return zstandard.compress(data, 1) if len(data) >= _PACKED_FROM_BYTES else data
 
     def unpacked(self, state: Any) -> bytes:
-        return _unpacked(state)
+        if not isinstance(state, bytes):  # an edited row, which `verify` must get to report
+            return str(state).encode()
+        if state[:4] == zstandard.FRAME_HEADER:
+            with suppress(zstandard.ZstdError):  # whoever decodes the event then names it
+                return zstandard.decompress(state)
+        return state
 
     def select_events(self, originator_id: Any, **options: Any) -> Sequence[StoredEvent]:
         return [
-            replace(it, state=_unpacked(it.state)) if it.state[:1] != b"{" else it
+            replace(it, state=self.unpacked(it.state)) if it.state[:1] != b"{" else it
             for it in super().select_events(originator_id, **options)
         ]
 
@@ -163,7 +157,7 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
         with self.datastore.transaction(commit=False) as cursor:
             cursor.execute(query, (after, most_events))
             while most_bytes > 0 and (row := cursor.fetchone()):
-                events.append(_unpacked(row[1]))
+                events.append(self.unpacked(row[1]))
                 position, most_bytes = row[0], most_bytes - len(events[-1])
             cursor.execute("SELECT 1")  # an unfinished read would hold back checkpoints
         return position, events

@@ -1,4 +1,5 @@
 import json
+import re
 import socket
 from collections import Counter
 from urllib.parse import urlsplit
@@ -245,3 +246,10 @@ def test_no_two_areas_of_the_service_share_a_name():
     areas = [it for it in Service.__mro__ if it is not object]
     names = Counter(name for it in areas for name in vars(it) if not name.startswith("__"))
     assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_the_page_of_routes_loads_nothing_from_another_site(server):
+    page = server.request("GET", "/docs").data.decode()
+    loaded = re.findall(r'(?:src|href)="([^"]+)"', page)
+    assert loaded
+    assert all(it.startswith("/") and server.request("GET", it).status == 200 for it in loaded)

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import psutil
+import pytest
 
 from tests.reliability.load import Agent, check_nothing_is_lost_or_doubled, prepare
 from tests.support import SCALE, Server, eventually
@@ -29,6 +30,7 @@ def is_gone(process):
     return True
 
 
+@pytest.mark.usefixtures("either_store")
 def test_kill_9_loses_nothing_acknowledged_and_a_retry_doubles_nothing(folder):
     key, dice, orphans = prepare(folder), random.Random(9), []
     agents = [Agent(f"a{n}", key) for n in range(8)]

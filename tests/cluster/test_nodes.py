@@ -102,7 +102,7 @@ def metrics(node):
 def test_each_role_alone_with_its_lag_in_the_metrics(postgres, topic, clickhouse, tmp_path):
     with Server(tmp_path / "api", "--role", "api") as api:
         client = api.client("ops", "admin")
-        before = metrics(api)["brainloop_stage_position", "store"]
+        before = metrics(api)["brainloop_component_position", "store"]
         for _ in range(30):
             client.open_intent("Go", agent="a")
         assert metrics(api)["brainloop_lag_events", "relay"] == 30

@@ -7,12 +7,15 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 
 import pytest
 
 import brainloop
+from brainloop import BrainLoopError
+from brainloop.store.opening import open_recorder
+from brainloop.store.settings import settings_from
 from tests.reliability.load import Agent, check_nothing_is_lost_or_doubled, prepare
 from tests.support import ROOT, SCALE, Server, eventually, figures
 from tests.traces.otlp import Project, span, traces
@@ -111,6 +114,19 @@ def test_two_servers_share_a_folder_and_one_outlives_the_other(folder):
         assert all(pool.map(work, agents, [(second,)] * 4))
         assert second.request("GET", "/v1/kpis", key).json()["attempts"] > attempts
         check_nothing_is_lost_or_doubled(folder, agents)
+
+
+def test_a_writer_that_is_stuck_gets_the_others_an_error_and_not_an_endless_wait(
+    client, folder, monkeypatch
+):
+    monkeypatch.setattr("brainloop.store.write_lock.PATIENCE_S", 0.1)
+    with closing(open_recorder(settings_from(folder))) as stuck:
+        with stuck.exclusive(), pytest.raises(BrainLoopError, match="Another process has held"):
+            client.open_intent("Go", id="i1", agent="support")
+        monkeypatch.undo()
+        client.open_intent("Go", id="i1", agent="support")
+        with stuck.exclusive():  # the wait that was given up has not kept the lock
+            assert stuck.states("default/intent/i1")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ def test_no_odd_number_slips_past_a_rule_and_readiness_asks_clickhouse(folder):
         assert ruling("100") == "approved"
 
         def projector_is_ready():
-            return server.request("GET", "/readyz").json()["stages"].get("projector")
+            return server.request("GET", "/readyz").json()["components"].get("projector")
 
         eventually(projector_is_ready)
         children = psutil.Process(server.process.pid).children()

@@ -93,6 +93,7 @@ class Audit:
         }
 
 
+@pytest.mark.usefixtures("either_store")
 @pytest.mark.parametrize("seed", range(RUNS))
 def test_no_fault_breaks_an_invariant(folder, seed):
     settings = settings_from(folder)

@@ -7,6 +7,7 @@ from itertools import count
 from statistics import median
 
 import psutil
+import pytest
 
 from tests.reliability.load import Agent, check_nothing_is_lost_or_doubled, prepare
 from tests.support import SCALE, Server
@@ -27,6 +28,7 @@ def usage(server):
             yield f"{name} {it.pid}", (it.memory_info().rss / 2**20, it.num_fds(), it.num_threads())
 
 
+@pytest.mark.usefixtures("either_store")
 def test_memory_files_and_threads_stay_level(folder):
     key, samples = prepare(folder), defaultdict(lambda: ([], [], []))
     agents = [Agent(f"a{n}", key, "x" * 500) for n in range(5)]
