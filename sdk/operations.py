@@ -62,6 +62,7 @@ COMMAND_TYPES = (
     _to_intent("input", commands.Input, APPROVERS | AGENTS),
     _to_intent("control", commands.Control, APPROVERS),
     _to_intent("verdict", commands.Verdict, APPROVERS),
+    _to_intent("model_call", commands.ModelCall, AGENTS),
     _to_intent("trace", commands.Traced, AGENTS),
     CommandType("run", commands.Run, "/v1/runs", AGENTS),
 )
