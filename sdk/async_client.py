@@ -32,7 +32,7 @@ from brainloop.sdk.incidents import AsyncIncidents
 from brainloop.sdk.observing import AsyncObserving
 from brainloop.sdk.operating import AsyncOperating
 from brainloop.sdk.reflexes import AsyncReflexes
-from brainloop.sdk.runner import Environment, Runner
+from brainloop.sdk.runner import LEASE_S, Environment, Runner
 from brainloop.sdk.running import AsyncRunning
 from brainloop.sdk.slas import AsyncSlas
 from brainloop.sdk.transport import ConcurrentHttp, Transport
@@ -83,7 +83,7 @@ class AsyncClient(
         id: str | None = None,
         environment: Environment = None,
         wait: bool | float = False,
-        lease_s: float = 5,
+        lease_s: float = LEASE_S,
         **fields: Any,
     ) -> IntentView:
         """Returns when the intent ends or has to wait. With the same `id` it resumes.

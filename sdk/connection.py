@@ -4,7 +4,7 @@ import os
 import random
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from functools import cache
 from typing import Any, cast
 
@@ -53,10 +53,16 @@ class Connection:
     async def ship(self, intent_id: str | None = None) -> int:
         return await self.log.ship(self.send, intent_id)
 
-    def postpone(self, report: StatusReport) -> None:
-        """Leaves a logged report that could not be sent to go when the backend is back."""
-        self.log.postpone(report.id)
-        self.keeper.ship_later()
+    async def deliver(self, report: StatusReport, sending: Awaitable[T]) -> T:
+        """Awaits the sending of a logged report. If that fails, it is shipped later."""
+        try:
+            answer = await sending
+        except BaseException:
+            self.log.postpone(report.id)
+            self.keeper.ship_later()
+            raise
+        self.log.shipped(report.id)
+        return answer
 
     async def close(self) -> None:
         self.keeper.close()

@@ -29,6 +29,7 @@ from brainloop.sdk.running import CHANGE, LONG_POLL_S
 T = TypeVar("T")
 Environment = Object | Callable[[], Object] | None
 
+LEASE_S = 5
 _REJECTIONS_IN_A_ROW = 5
 _MOMENT_S = 1.0
 # Someone else moved the intent on: a person, a timer or another runner.
@@ -49,8 +50,8 @@ class Runner:
         intent: Intent,
         brain: Brain,
         harness: Harness,
-        environment: Environment,
-        lease_s: float,
+        environment: Environment = None,
+        lease_s: float = LEASE_S,
     ) -> None:
         self._connection, self._pace, self._intent = connection, connection.pace, intent
         self._brain, self._harness, self._environment = brain, harness, environment
@@ -64,7 +65,7 @@ class Runner:
         self._rival: Holder | None = None
         self._view: IntentView
 
-    async def run(self, wait_s: float) -> IntentView:
+    async def run(self, wait_s: float = 0) -> IntentView:
         self._give_up_at = time.monotonic() + wait_s
         try:
             await self._patiently(self._open)
@@ -128,7 +129,7 @@ class Runner:
                 await self._execute([contract], self._view.version)
             else:
                 message = "Its runner stopped before it reported."
-                await self._send(_report(contract, "UNKNOWN", "ERR_RUNNER_LOST", message))
+                await self._send(report_of(contract, "UNKNOWN", "ERR_RUNNER_LOST", message))
         self._tenancy.inherited = False
 
     async def _wait(self) -> bool:
@@ -191,16 +192,11 @@ class Runner:
         for contract in contracts:
             if self._view.version > granted_version and not _may_start(contract, self._view):
                 message = f"The intent was {self._view.state} before this action's turn."
-                await self._send(_report(contract, "FAILED", "ERR_NOT_STARTED", message))
+                await self._send(report_of(contract, "FAILED", "ERR_NOT_STARTED", message))
                 continue
             link = RunnerLink(self._connection, contract, self._brain, self._briefing)
             report = await self._harness.execute(contract, link)
-            try:
-                await self._send(report)
-            except BaseException:
-                self._connection.postpone(report)
-                raise
-            self._connection.log.shipped(report.id)
+            await self._connection.deliver(report, self._send(report))
 
     async def _send(self, command: object) -> Answer | None:
         news = ViewQuery(since=self._view.version, known_policy=self._view.policy)
@@ -278,7 +274,8 @@ def _is_outage(error: BaseException) -> bool:
     return isinstance(error, BrainLoopError) and error.code == "ERR_UNAVAILABLE"
 
 
-def _report(contract: Contract, status: Status, code: str, message: str) -> StatusReport:
+def report_of(contract: Contract, status: Status, code: str, message: str) -> StatusReport:
+    """For a contract that no Harness has reported on."""
     return StatusReport(
         id=new_id(),
         action_id=contract.action_id,

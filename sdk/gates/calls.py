@@ -2,19 +2,13 @@
 
 import re
 import sys
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any
-
-import msgspec
 
 from brainloop.domain import payloads
 from brainloop.domain.commands import ActionRequest, StepDecision
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json, Object, digest
 from brainloop.domain.views import Answer, StepView
-
-Invoke = Callable[[Object], Awaitable[Any]]  # runs the tool with these params
 
 
 @dataclass(frozen=True)
@@ -70,19 +64,6 @@ class Repeated(Exception):
     def __str__(self) -> str:
         output = self.output
         return output if isinstance(output, str) else payloads.encode(output).decode()
-
-
-def as_output(result: object) -> Json:
-    """What rules will see. The effect has happened, so no result may keep it off the record."""
-    try:
-        plain = msgspec.to_builtins(payloads.parse_or_keep(result), enc_hook=_plain, str_keys=True)
-        return payloads.cut_if_large(plain)
-    except (BrainLoopError, TypeError, ValueError, RecursionError):
-        return {"not_json": repr(result)[:2000]}
-
-
-def _plain(value: Any) -> Json:
-    return value.model_dump(mode="json") if hasattr(value, "model_dump") else str(value)
 
 
 def current_trace() -> str | None:

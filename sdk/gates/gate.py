@@ -5,38 +5,34 @@ It keeps no ruling: asked about a call again, in any process, it says what the L
 
 import logging
 import time
-from collections.abc import Callable, Coroutine, Iterator
-from contextlib import contextmanager
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace as amended
 from typing import Any, TypeVar, cast
 
-from brainloop.domain.commands import Claim, Intent, StatusReport, StepDecision, StepKind, Traced
+from msgspec.structs import replace
+
+from brainloop.domain.commands import Claim, Intent, StepDecision, StepKind, Traced
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError, Kind
 from brainloop.domain.lifecycle import ENDINGS
 from brainloop.domain.requests import ChangeQuery
-from brainloop.domain.values import Json, Object
-from brainloop.domain.views import Answer, StepView
-from brainloop.harness.context import ActionFailed, status_of
+from brainloop.domain.values import Object
+from brainloop.domain.views import Answer, IntentView, StepView
+from brainloop.harness.context import ActionFailed
+from brainloop.harness.executor import Harness
 from brainloop.harness.pace import CONCURRENT, Pace, finish
 from brainloop.sdk import operations
+from brainloop.sdk.briefing import Briefing
 from brainloop.sdk.connection import Connection, new_id
-from brainloop.sdk.gates.calls import (
-    Call,
-    Held,
-    Invoke,
-    Refused,
-    Repeated,
-    as_output,
-    current_trace,
-)
+from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated, current_trace
+from brainloop.sdk.gates.execution import PAUSED, Execution, Tool
+from brainloop.sdk.runner import Runner, report_of
 from brainloop.sdk.running import CHANGE, LONG_POLL_S, STEP
 
 T = TypeVar("T")
-Read = Callable[[Any], tuple[Json, str | Exception | None]]  # a result's output, and its failure
 
-_PAUSED = "ERR_TOOL_PAUSED"
 _REST_S = 30
 _NOT_RUN = "Not run:"
 _log = logging.getLogger("brainloop")
@@ -48,8 +44,10 @@ blocks: ContextVar[tuple[set[str], ...]] = ContextVar("blocks", default=())
 class Gate:
     """`pace` is the framework's. An async one can use a blocking connection, on other threads."""
 
-    def __init__(self, connection: Connection, pace: Pace, *, shadow: bool, wait_s: float) -> None:
-        self._connection, self._pace = connection, pace
+    def __init__(
+        self, connection: Connection, pace: Pace, harness: Harness, *, shadow: bool, wait_s: float
+    ) -> None:
+        self._connection, self._pace, self._harness = connection, pace, harness
         self._shadow, self._wait_s = shadow, wait_s
         self._resting_until = 0.0
 
@@ -74,45 +72,27 @@ class Gate:
             with self._watching_only():
                 await self._send(intent_id, Traced(id=f"trace-{trace_id}", trace_id=trace_id))
 
-    async def call(
-        self,
-        intent_id: str,
-        call: Call,
-        invoke: Invoke,
-        read: Read = lambda result: (result, None),
-        pauses: tuple[type[BaseException], ...] = (),
-    ) -> Any:
-        """The tool's result. Raises Refused, Held or Repeated, or what the tool raised.
-
-        `pauses` are the exceptions with which a tool has the framework call it again later.
-        """
+    async def call(self, intent_id: str, call: Call, tool: Tool) -> Any:
+        """The tool's result. Raises Refused, Held or Repeated, or what the tool raised."""
         contract = None
         with self._watching_only():
-            self._connection.log  # noqa: B018  (if it cannot be opened, say so before the effect)
+            log = self._connection.log  # if it cannot be opened, say so before the ruling
             contract = await self._claim(intent_id, await self._admit(intent_id, call))
         if contract is None:
-            return await invoke(call.params)
-        start_ns = time.time_ns()
-        try:
-            result = await invoke(call.params if self._shadow else contract.params)
-        except pauses:
-            await self._report(contract, start_ns, status="FAILED", error_code=_PAUSED)
-            raise
-        except BaseException as error:
-            await self._report(contract, start_ns, **status_of(cast(Exception, error)))
-            if isinstance(error, ActionFailed):
-                raise Refused(f"It failed: {error}") from error
-            raise
-        output, failure = read(result)
-        if failure is not None:
-            said = {"status": "UNKNOWN", "error_code": "ERR_TOOL_FAILED", "message": failure}
-            fields = status_of(failure) if isinstance(failure, Exception) else said
-            await self._report(contract, start_ns, **fields)
-            return result
-        answer = await self._report(contract, start_ns, status="SUCCESS", output=as_output(output))
+            return await tool.invoke(call.params)
+        params = call.params if self._shadow else contract.params
+        execution = Execution(tool, params, self._pace, log)
+        report = await execution.run(_unbound(contract) if self._shadow else contract)
+        answer = None
+        with suppress(BrainLoopError):  # the tool has run, and an outage is not its failure
+            answer = await self._connection.deliver(report, self._send(intent_id, report))
+        if execution.error and not isinstance(execution.error, ActionFailed):
+            raise execution.error
+        if not execution.returned:
+            raise Refused(f"It failed: {report.message} ({report.error_code})")
         if answer and answer.outcome == "false_success" and not self._shadow:
             raise Refused.by(answer, "It ran, but its result is not accepted.")
-        return result
+        return execution.result
 
     async def _admit(self, intent_id: str, call: Call) -> Contract:
         """The contract that waits to be claimed. Raises Refused, Held or Repeated."""
@@ -120,7 +100,7 @@ class Gate:
         if step.phase == "held" and self._wait_s:
             step = await self._answered(intent_id, step.step, self._wait_s)
         harmless = step.phase == "failed" and step.contract and step.contract.effect == "read"
-        if harmless or step.code == _PAUSED:  # making it again is a new call, with its own ruling
+        if harmless or step.code == PAUSED:  # making it again is a new call, with its own ruling
             return await self._admit(intent_id, amended(call, id=call.id + "+"))
         if step.phase == "issued" and step.contract:
             return step.contract
@@ -174,21 +154,31 @@ class Gate:
         return True
 
     async def finish(self, intent_id: str, *, failed: bool = False) -> None:
-        """Claims that it is done, and gives up if that is refused. It never fails the run."""
+        """Ends the intent of a run that is over. It never fails the run."""
         try:
             await self._across(self._connection.ship(intent_id))
             view = await self._ask(operations.INTENT, None, intent_id)
-            if view.state in (*ENDINGS, "rolling_back", "paused"):
-                return
-            for contract in (it.contract for it in view.running if not it.claimed):
-                await self._report(contract, None, status="FAILED", error_code="ERR_NOT_STARTED")
-            kinds: tuple[StepKind, ...] = ("give_up",) if failed else ("finish", "give_up")
-            for kind in kinds:
-                decision = StepDecision(id=new_id(), kind=kind, inferred=True)
-                if (await self._send(intent_id, decision)).ruling != "rejected":
-                    return
+            if view.state == "rolling_back":
+                await self._across(self._roll_back(view))
+            elif view.state not in (*ENDINGS, "paused"):
+                await self._end(view, ("give_up",) if failed else ("finish", "give_up"))
         except BrainLoopError as error:
             _log.warning("Intent %s is left open: %s", intent_id, error)
+
+    async def _end(self, view: IntentView, claims: tuple[StepKind, ...]) -> None:
+        """By the first of these claims that is not rejected."""
+        for contract in (it.contract for it in view.running if not it.claimed):
+            message = "The run ended before this call was made."
+            await self._send(view.id, report_of(contract, "FAILED", "ERR_NOT_STARTED", message))
+        for kind in claims:
+            decision = StepDecision(id=new_id(), kind=kind, inferred=True)
+            if (await self._send(view.id, decision)).ruling != "rejected":
+                return
+
+    async def _roll_back(self, view: IntentView) -> None:
+        """An undo that the Harness lacks fails, and so reaches a person at once."""
+        intent = Intent(id=view.id, goal=view.goal, agent=view.agent, constraints=view.constraints)
+        await Runner(self._connection, intent, _give_up, self._harness).run()
 
     async def _ruling(self, intent_id: str, call: Call) -> StepView:
         try:
@@ -218,28 +208,6 @@ class Gate:
                 raise Refused.by(error, _NOT_RUN) from error
             raise
         return contract
-
-    async def _report(
-        self, contract: Contract, start_ns: int | None, **fields: Any
-    ) -> Answer | None:
-        """The tool has run, so an outage must not look like its failure: the report goes later."""
-        if fields["status"] == "UNKNOWN" and contract.effect == "read":
-            fields["status"] = "FAILED"
-        if message := fields.get("message"):
-            fields["message"] = message[:2000]
-        end_ns = start_ns and max(start_ns, time.time_ns())
-        fields |= {"id": new_id(), "action_id": contract.action_id, "attempt": contract.attempt}
-        report = StatusReport(start_ns=start_ns, end_ns=end_ns, **fields)
-        self._connection.log.append(contract, report)
-        try:
-            answer = await self._send(contract.intent_id, report)
-        except BaseException as error:
-            self._connection.postpone(report)
-            if isinstance(error, BrainLoopError):
-                return None
-            raise
-        self._connection.log.shipped(report.id)
-        return answer
 
     @contextmanager
     def _watching_only(self) -> Iterator[None]:
@@ -272,6 +240,16 @@ class Gate:
             return cast(T, await CONCURRENT.call(finish, trip))
         trip.close()
         raise TypeError("This run is not async, so its gate needs a Client, not an AsyncClient")
+
+
+def _unbound(contract: Contract) -> Contract:
+    """In shadow the Harness must find nothing to refuse or to cut short."""
+    return replace(contract, params={}, constraints={}, isolation=None)
+
+
+def _give_up(briefing: Briefing) -> StepDecision:
+    """The Brain of a rollback, which asks nothing of it but to leave an undo to its defaults."""
+    return briefing.give_up(reason="The run is over.")
 
 
 def _first_view(answer: Answer) -> StepView:

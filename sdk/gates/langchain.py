@@ -21,8 +21,9 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json, Object, digest
 from brainloop.harness.pace import finish
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
+from brainloop.sdk.gates.execution import Tool
+from brainloop.sdk.gates.framework import FrameworkGate
 from brainloop.sdk.gates.gate import Gate
-from brainloop.sdk.gates.layer import Layer
 
 _KEY = "brainloop_intent"
 
@@ -38,7 +39,7 @@ class _Events(list[asyncio.Event]):
 _under_way: WeakValueDictionary[str | None, _Events] = WeakValueDictionary()  # by node
 
 
-class LangChainGate(Layer, AgentMiddleware[_State, Any, Any]):
+class LangChainGate(FrameworkGate, AgentMiddleware[_State, Any, Any]):
     """`create_agent(model, tools, middleware=[LangChainGate()])`. Put it last, so that it rules on
     a call as other middleware has left it. Functions among its fields are given the run's config.
     """
@@ -54,11 +55,11 @@ class LangChainGate(Layer, AgentMiddleware[_State, Any, Any]):
             **options,
         )
 
-    def wait(self, result: Mapping[str, Any], seconds: float = math.inf) -> bool:
+    def wait(self, result: Mapping[str, Any], *, seconds: float = math.inf) -> bool:
         """Whether people answered all that a paused run holds. Then `invoke(None, config)`."""
         return finish(self._blocking.all_answered(_holds(result), seconds))
 
-    async def await_answers(self, result: Mapping[str, Any], seconds: float = math.inf) -> bool:
+    async def wait_async(self, result: Mapping[str, Any], *, seconds: float = math.inf) -> bool:
         return await self._gate.all_answered(_holds(result), seconds)
 
     def before_agent(self, state: Any, runtime: Any = None) -> Object:
@@ -153,7 +154,7 @@ class LangChainGate(Layer, AgentMiddleware[_State, Any, Any]):
         names = {"tool_call_id": made["id"], "name": made["name"]}
         while True:
             try:
-                return await gate.call(intent_id, call, invoke, _read, (GraphInterrupt,))
+                return await gate.call(intent_id, call, Tool(invoke, _read, (GraphInterrupt,)))
             except Held as held:
                 interrupt({"brainloop": held.details})  # no value it is resumed with is an approval
             except Refused as refusal:
@@ -163,8 +164,9 @@ class LangChainGate(Layer, AgentMiddleware[_State, Any, Any]):
 
 
 def _read(result: Any) -> tuple[Json, str | None]:
-    """A tool gives a message, or a Command whose update holds one."""
-    given = [result, *_messages(getattr(result, "update", None))]
+    """A tool gives a message, or a Command whose update holds one, or a list of these."""
+    parts = result if isinstance(result, list) else [result]
+    given = [it for part in parts for it in (part, *_messages(getattr(part, "update", None)))]
     message = next((it for it in given if isinstance(it, ToolMessage)), None)
     if message is None:
         return None, None

@@ -19,7 +19,8 @@ from brainloop.domain.values import Json, Object, digest
 from brainloop.harness.pace import CONCURRENT
 from brainloop.sdk.connection import new_id
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
-from brainloop.sdk.gates.layer import Layer
+from brainloop.sdk.gates.execution import Tool
+from brainloop.sdk.gates.framework import FrameworkGate
 
 _PARSE_ERROR, _INVALID_REQUEST, _INVALID_PARAMS = -32700, -32600, -32602
 _EXIT_S = 1.0
@@ -29,7 +30,7 @@ class _InputRequired(Exception):
     """The server wants more from the client, which then makes the call again."""
 
 
-class McpProxy(Layer):
+class McpProxy(FrameworkGate):
     """One session is one intent, which opens with its first tool call."""
 
     async def serve(self, command: Sequence[str]) -> int:
@@ -145,7 +146,8 @@ class McpProxy(Layer):
         if not self._opened:
             await self._gate.open(intent)
             self._opened = True
-        reply: Object = await self._gate.call(intent.id, call, invoke, _read, (_InputRequired,))
+        tool = Tool(invoke, _read, (_InputRequired,))
+        reply: Object = await self._gate.call(intent.id, call, tool)
         return reply
 
     async def _from_server(self) -> None:

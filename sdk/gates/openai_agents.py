@@ -1,6 +1,6 @@
 """The gate for the OpenAI Agents SDK."""
 
-import inspect
+import json
 import math
 from collections.abc import Collection
 from contextvars import ContextVar
@@ -12,11 +12,15 @@ from agents import (
     Agent,
     AgentHooks,
     FunctionTool,
+    Handoff,
     RunContextWrapper,
     RunState,
     Tool,
     ToolApprovalItem,
+    ToolGuardrailFunctionOutput,
+    ToolOutputGuardrailData,
     UserError,
+    tool_output_guardrail,
 )
 from agents.tool import (
     maybe_invoke_function_tool_failure_error_function,
@@ -24,11 +28,13 @@ from agents.tool import (
 )
 from agents.tool_context import ToolContext
 from agents.tracing import get_current_trace
+from agents.util._approvals import evaluate_function_tool_approval
 
 from brainloop.domain import payloads
 from brainloop.domain.values import Json, Object
+from brainloop.sdk.gates import execution
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
-from brainloop.sdk.gates.layer import Layer
+from brainloop.sdk.gates.framework import FrameworkGate
 
 A = TypeVar("A", bound=Agent[Any])
 
@@ -37,7 +43,7 @@ _outer: ContextVar[str | None] = ContextVar("intent", default=None)  # of a run 
 _failures: ContextVar[list[Exception]] = ContextVar("failures")  # of the tool that is running
 
 
-class OpenAIAgentsGate(Layer):
+class OpenAIAgentsGate(FrameworkGate):
     """`OpenAIAgentsGate().guard(agent)`. Functions among its fields are given the run's context."""
 
     def guard(self, agent: A, *, ungated: Collection[str] = ()) -> A:
@@ -45,7 +51,7 @@ class OpenAIAgentsGate(Layer):
 
         Only function tools can be ruled on. Any other stops the run unless `ungated` names it.
         """
-        if isinstance(agent.hooks, _Hooks) and agent.hooks.layer is not self:
+        if isinstance(agent.hooks, _Hooks) and agent.hooks.owner is not self:
             raise UserError(
                 f"Another gate guards {agent.name}, and its options would apply. Keep one gate, "
                 "and give it functions for what differs between runs, such as the subject."
@@ -58,14 +64,14 @@ class OpenAIAgentsGate(Layer):
         if not isinstance(agent.hooks, _Hooks):
             agent.__class__ = _guarded(cast(Any, type(agent)))
             agent.hooks = _Hooks(self, agent.hooks or AgentHooks(), ungated)
-        elif agent.hooks.layer._shadow != self._shadow:
+        elif agent.hooks.owner._shadow != self._shadow:
             raise UserError(f"Two gates lead to {agent.name}, and only one of them is in shadow.")
         seen.add(id(agent))
         for target in map(_target_of, (*agent.handoffs, *agent.tools)):
             if target and id(target) not in seen:
                 self._cover(target, ungated, seen)
 
-    async def resume(self, paused: Any, seconds: float = math.inf) -> RunState[Any]:
+    async def resume(self, paused: Any, *, seconds: float = math.inf) -> RunState[Any]:
         """Waits for people to answer what a paused result or state holds. Run what it returns.
 
         It only lets the calls come to the gate again, where the Loop's ruling decides.
@@ -92,9 +98,9 @@ class OpenAIAgentsGate(Layer):
         gate = self._gate
 
         async def needs_approval(context: Any, params: Object, call_id: str) -> bool:
-            own: Any = tool.needs_approval
-            own = own(context, params, call_id) if callable(own) else own
-            if await own if inspect.isawaitable(own) else own:
+            # The SDK also pauses a tool whose own test would not see the arguments as validated.
+            own = await evaluate_function_tool_approval(tool, context, json.dumps(params), call_id)
+            if own.outcome == "require_approval":
                 return True
             return await gate.holds(_intent_id(context), Call(call_id, tool.qualified_name, params))
 
@@ -109,9 +115,13 @@ class OpenAIAgentsGate(Layer):
 
             try:
                 await gate.link(intent_id)  # a resumed run may have a new trace
-                return await gate.call(intent_id, call, run, lambda it: _read(it, failures))
-            except (Held, Refused, Repeated) as instead:
-                return str(instead)
+                return await gate.call(
+                    intent_id, call, execution.Tool(run, lambda it: _read(it, failures))
+                )
+            except (Held, Refused) as instead:
+                return _Refusal(instead)
+            except Repeated as earlier:
+                return str(earlier)
 
         async def delegate(context: ToolContext[Any], arguments: str) -> Any:
             return await _inside(_intent_id(context), tool, context, arguments)
@@ -122,14 +132,28 @@ class OpenAIAgentsGate(Layer):
         else:
             gated.on_invoke_tool = invoke
             gated.needs_approval = tool.needs_approval if self._shadow else needs_approval
+            if tool.output_json_schema:
+                gated.tool_output_guardrails = [_past_schema, *(tool.tool_output_guardrails or ())]
         return gated
+
+
+class _Refusal(str):
+    """What the model is told in place of a tool's output."""
+
+
+@tool_output_guardrail
+def _past_schema(data: ToolOutputGuardrailData) -> ToolGuardrailFunctionOutput:
+    """Text that does not fit a tool's output schema fails the run, unless a guardrail gives it."""
+    if isinstance(data.output, _Refusal):
+        return ToolGuardrailFunctionOutput.reject_content(str(data.output))
+    return ToolGuardrailFunctionOutput.allow()
 
 
 class _Hooks(AgentHooks[Any]):
     """Opens and ends the intent, and passes everything on to the agent's own hooks."""
 
-    def __init__(self, layer: OpenAIAgentsGate, own: Any, ungated: Collection[str]) -> None:
-        self.layer, self.own, self.ungated = layer, own, ungated
+    def __init__(self, owner: OpenAIAgentsGate, own: Any, ungated: Collection[str]) -> None:
+        self.owner, self.own, self.ungated = owner, own, ungated
         for name in ("on_tool_start", "on_tool_end", "on_llm_start", "on_llm_end"):
             setattr(self, name, getattr(own, name))
 
@@ -137,29 +161,29 @@ class _Hooks(AgentHooks[Any]):
         if not _intent_id(context):
             asked = [it["content"] for it in context.turn_input if it.get("role") == "user"]
             group = getattr(get_current_trace(), "group_id", None)
-            intent = self.layer._intent(
+            intent = self.owner._intent(
                 context, _text(asked[-1]) if asked else None, conversation=group
             )
             setattr(context.usage, _KEY, intent.id)
-            await self.layer._gate.open(intent)
+            await self.owner._gate.open(intent)
         await self.own.on_start(context, agent)
 
     async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
-        self.layer._cover(agent, self.ungated, set())
+        self.owner._cover(agent, self.ungated, set())
         await self.own.on_handoff(context, agent=agent, source=source)
 
     async def on_end(self, context: Any, agent: Any, output: Any) -> None:
         await self.own.on_end(context, agent, output)
         if not _outer.get():
-            await self.layer._gate.finish(_intent_id(context))
+            await self.owner._gate.finish(_intent_id(context))
             setattr(context.usage, _KEY, None)  # a context can be used for another run
 
     def tool(self, tool: Tool) -> Tool:
         if isinstance(tool, FunctionTool) and tool.name not in self.ungated:
             if target := _target_of(tool):  # it may have been added since `guard`
-                self.layer._cover(target, self.ungated, set())
-            return self.layer._gated(tool)
-        if tool.name in self.ungated or self.layer._shadow:
+                self.owner._cover(target, self.ungated, set())
+            return self.owner._gated(tool)
+        if tool.name in self.ungated or self.owner._shadow:
             return tool
         raise UserError(
             f"BrainLoop cannot rule on {tool.name}: remove it, or list it in `ungated`."
@@ -191,10 +215,13 @@ def _intent_id(context: Any) -> str:
     return _outer.get() or str(getattr(context.usage, _KEY, saved) or "")
 
 
-def _target_of(part: Any) -> Agent[Any] | None:
-    """The agent behind a handoff or a tool."""
-    reference = getattr(part, "_agent_ref", None)
-    target = reference() if reference else getattr(part, "_agent_instance", part)
+def _target_of(part: Agent[Any] | Handoff[Any, Any] | Tool) -> Agent[Any] | None:
+    """The agent behind a handoff or a tool. The SDK has no public way to it."""
+    target: object = part
+    if isinstance(part, Handoff):
+        target = part._agent_ref and part._agent_ref()
+    elif isinstance(part, FunctionTool):
+        target = part._agent_instance
     return target if isinstance(target, Agent) else None
 
 

@@ -15,12 +15,13 @@ from pydantic_core import to_jsonable_python
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
-from brainloop.sdk.gates.layer import Layer
+from brainloop.sdk.gates.execution import Tool
+from brainloop.sdk.gates.framework import FrameworkGate
 
 _KEY = "brainloop_intent"
 
 
-class PydanticAIGate(Layer, AbstractCapability[Any]):
+class PydanticAIGate(FrameworkGate, AbstractCapability[Any]):
     """`Agent(model, capabilities=[PydanticAIGate()], output_type=[str, DeferredToolRequests])`.
 
     Functions among its fields are given the `RunContext`.
@@ -28,7 +29,7 @@ class PydanticAIGate(Layer, AbstractCapability[Any]):
 
     _intent_id = ""  # each run has its own copy of the gate
 
-    async def resume(self, result: Any, seconds: float = math.inf) -> DeferredToolResults:
+    async def resume(self, result: Any, *, seconds: float = math.inf) -> DeferredToolResults:
         """Waits for people to answer what a paused run holds. Pass it as `deferred_tool_results`.
 
         It only lets the calls come to the gate again, where the Loop's ruling decides.
@@ -79,7 +80,7 @@ class PydanticAIGate(Layer, AbstractCapability[Any]):
 
 @dataclass
 class _Gated(WrapperToolset[Any]):
-    layer: PydanticAIGate
+    owner: PydanticAIGate
 
     async def call_tool(
         self, name: str, tool_args: Object, ctx: RunContext[Any], tool: ToolsetTool[Any]
@@ -94,9 +95,9 @@ class _Gated(WrapperToolset[Any]):
             return await self.wrapped.call_tool(name, args, ctx, tool)
 
         # CallDeferred is no pause: the work goes on elsewhere, and the call does not come back.
-        gate, pauses = self.layer._gate, (ApprovalRequired,)
+        run = Tool(invoke, pauses=(ApprovalRequired,))
         try:
-            return await gate.call(self.layer._intent_id, call, invoke, pauses=pauses)
+            return await self.owner._gate.call(self.owner._intent_id, call, run)
         except Held as held:
             raise ApprovalRequired({"brainloop": held.details}) from None
         except Refused as refusal:

@@ -69,7 +69,7 @@ class LangChain(Scripted):
         return self.run({"messages": [("user", GOAL)]})
 
     def resume(self, seconds=60):
-        self.gate.wait(self.result, seconds)
+        self.gate.wait(self.result, seconds=seconds)
         return self.run(None)
 
     def run(self, given):
@@ -143,7 +143,7 @@ class OpenAIAgents(Scripted):
         async def again():
             agent = self.build()
             state = await RunState.from_string(agent, self.result.to_state().to_string())
-            return await self.run(agent, await self.gate.resume(state, seconds))
+            return await self.run(agent, await self.gate.resume(state, seconds=seconds))
 
         return asyncio.run(again())
 
@@ -188,7 +188,7 @@ class PydanticAI(Scripted):
         async def again():
             saved = json.loads(self.result.all_messages_json())
             agent, history = self.build(), ModelMessagesTypeAdapter.validate_python(saved)
-            answers = await self.gate.resume(self.result, seconds)
+            answers = await self.gate.resume(self.result, seconds=seconds)
             return await self.run(agent, message_history=history, deferred_tool_results=answers)
 
         return asyncio.run(again())

@@ -8,7 +8,7 @@ import pytest
 
 import brainloop
 from brainloop import ActionFailed, BrainLoopError
-from brainloop.sdk.gates.layer import Layer
+from brainloop.sdk.gates.framework import FrameworkGate
 from tests.gates.scripted import (
     GOAL,
     LOOK,
@@ -171,7 +171,7 @@ def test_the_model_hears_of_a_result_that_fails_its_check(scripted):
 
 @pytest.mark.parametrize("in_async", [False, True])
 def test_a_run_that_raises_in_the_gate_s_block_fails_its_intent(scripted, client, in_async):
-    agent, gate = scripted(LOOK), Layer(client)
+    agent, gate = scripted(LOOK), FrameworkGate(client)
     agent.next_turn = lambda told: 1 / 0 if told else agent.turns[0]
 
     def blocking():

@@ -14,14 +14,14 @@ from tests.gates.scripted import LOOK, LangChain, LangGraph, OpenAIAgents, Pydan
 
 
 def test_a_call_cut_off_by_a_crash_is_not_made_again(client, shop, monkeypatch):
-    async def crash(*_, **__):
+    def crash(*_):
         raise SystemExit
 
     agent = LangChain(client, shop.tools, [LOOK, [refund(200)]])
     agent.start()
     client.approve("i1", client.intent("i1").waiting[0].step)
     with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
-        patch.setattr("brainloop.sdk.gates.gate.Gate._report", crash)
+        patch.setattr("brainloop.harness.executor._report", crash)
         agent.resume()
     agent.resume()
     assert (shop.paid, "may have had its effect" in agent.told[-1]) == ([("W1", 200)], True)

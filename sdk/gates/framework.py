@@ -6,6 +6,7 @@ from typing import Any, Self
 from brainloop.domain.commands import Intent
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
+from brainloop.harness.executor import Harness
 from brainloop.harness.pace import BLOCKING, CONCURRENT, finish
 from brainloop.sdk.async_client import AsyncClient
 from brainloop.sdk.client import Client
@@ -15,30 +16,32 @@ from brainloop.sdk.gates.gate import Gate, blocks
 _GOAL_CHARACTERS = 10_000
 
 
-class Layer:
+class FrameworkGate:
     def __init__(
         self,
         client: Client | AsyncClient | None = None,
         *,
         shadow: bool = False,
         wait: bool | float = False,
+        harness: Harness | None = None,
         **fields: Any,
     ) -> None:
         """Without a `client`, it speaks to BRAINLOOP_URL with BRAINLOOP_KEY.
 
         In `shadow` it records what the policy would have done, and lets the call through. With
         `wait`, a held call waits in place (so many seconds, or for ever) before the run is paused.
+        `harness` has the actions that the policy names as an `undo`.
         `fields` are those of Intent, such as agent, subject, tags and id. Each can be a function
         of the framework's context.
         """
         if unknown := fields.keys() - (set(Intent.__struct_fields__) - {"observed", "in_shadow"}):
             raise BrainLoopError("ERR_INVALID", f"A gate has no option {min(unknown)!r}.")
-        client = client or Client()
+        client, harness = client or Client(), harness or Harness()
         connection = (client.core if isinstance(client, Client) else client).connection
         wait_s = math.inf if wait is True else float(wait)
         self._fields, self._shadow = fields, shadow
-        self._blocking = Gate(connection, BLOCKING, shadow=shadow, wait_s=wait_s)
-        self._gate = Gate(connection, CONCURRENT, shadow=shadow, wait_s=wait_s)
+        self._blocking = Gate(connection, BLOCKING, harness, shadow=shadow, wait_s=wait_s)
+        self._gate = Gate(connection, CONCURRENT, harness, shadow=shadow, wait_s=wait_s)
 
     def __enter__(self) -> Self:
         """If the block raises, the intents of the runs in it fail, and do not stay open."""
