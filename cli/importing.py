@@ -92,7 +92,10 @@ def import_(
     show_default=True,
 )
 @click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026.")
-def verdicts(terminal: Terminal, file: Path, match: str | None, **options: Any) -> int:
+@click.option("--encoding", metavar="NAME", help="Of a CSV file that is not UTF-8, such as cp1252.")
+def verdicts(
+    terminal: Terminal, file: Path, match: str | None, encoding: str | None, **options: Any
+) -> int:
     """Record a reviewer's table of verdicts.
 
     FILE is CSV, XLSX or JSON Lines, with the columns intent_id and verdict. A verdict whose intent
@@ -102,7 +105,7 @@ def verdicts(terminal: Terminal, file: Path, match: str | None, **options: Any) 
     from brainloop.ingest.verdicts import VerdictTable
 
     table = VerdictTable(match, **options)
-    report = table.record(file, lambda rows: terminal.client.verdicts(rows, match=match))
+    report = table.record(file, lambda rows: terminal.client.verdicts(rows, match=match), encoding)
     for rows, count, style in (
         (report.waiting, report.kept, "yellow"),
         (report.problems, report.rejected, "red"),

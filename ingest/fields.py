@@ -42,7 +42,7 @@ _WRONG = {
     *("wrong", "incorrect", "fail", "failed", "failure", "bad", "no", "n", "false", "not ok"),
     *("falsch", "faux", "falso", "错误", "错", "不通过", "✗", "✘", "❌", "👎"),
 }
-_NONE = {"", "none", "null", "n/a", "na", "-", "unknown", "pending"}
+_NONE = {"", "none", "null", "n/a", "na", "nan", "-", "unknown", "pending"}
 
 
 class Fields:
@@ -116,7 +116,7 @@ def _message_list(value: Json, path: str) -> Json:
 
 
 def amount(value: Json, source: str) -> float | None:
-    if value is None or (isinstance(value, str) and value.strip().lower() in {"nan", *_NONE}):
+    if value is None or (isinstance(value, str) and value.strip().lower() in _NONE):
         return None
     try:
         return float(msgspec.convert(value, Amount, strict=False))

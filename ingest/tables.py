@@ -3,159 +3,155 @@
 import csv
 import io
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 import charset_normalizer
 from msgspec import Struct
-from python_calamine import CalamineError, CalamineWorkbook
 
 from brainloop.domain import limits
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json, Object
 from brainloop.ingest.records import records_in
+from brainloop.ingest.workbooks import Line, sheets_in
 
 _JSON = (".json", ".jsonl", ".ndjson")
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _SEPARATORS = ",;\t|"
 _HEADER_WITHIN = 50  # rows, of which those before it are a title
-_MOST_CELLS = 20_000_000
-_LAST_CELL = re.compile(rb'<(?:\w+:)?dimension ref="\w+:(([A-Z]{1,3})(\d{1,7}))"')
-
-IsHeader = Callable[[Collection[str]], bool]
-Sheet = tuple[str, Iterable[Sequence[Json]]]  # what to put before "row 7", and the rows
 
 
 class Row(Struct):
     position: str
-    cells: Object = {}  # by `column_name`
+    cells: Object = {}  # by field, without the empty ones
     problem: str | None = None
 
 
-def column_name(heading: Json) -> str:
-    """`Intent ID`, `intentId` and `intent_id` are one name."""
-    return re.sub(r"[\W_]+", "", str(heading)).casefold()
+class Columns(Struct):
+    headings: dict[str, list[str]]  # for each field, the best first
+    required: tuple[str, ...]
+    hint: str  # for when a table lacks one of those
+
+    def among(self, header: Iterable[Json]) -> dict[str, str]:
+        """The field of each column, by its `_name`. Empty if this is not the table's header."""
+        given, found = set(map(_name, header)), {}
+        for field, headings in self.headings.items():
+            if name := next((it for it in map(_name, headings) if it in given), None):
+                found[name] = field
+                given.remove(name)
+        return found if set(found.values()) >= set(self.required) else {}
+
+    def missing_from(self, file: Path, seen: Collection[Json]) -> BrainLoopError:
+        needs = " and ".join(f"a column {self.headings[it][0]!r}" for it in self.required)
+        has = ", ".join(str(it)[:40] for it in islice(seen, 20)) or "nothing"
+        return BrainLoopError("ERR_INVALID", f"{file} needs {needs}. {self.hint} It has: {has}.")
 
 
-def rows_in(file: Path, is_header: IsHeader, wanted: str) -> Iterator[Row]:
-    """Of every sheet that has a header. `wanted` says what one looks like, for when none has."""
+def rows_in(file: Path, columns: Columns, encoding: str | None) -> list[Row]:
+    """Of every sheet that has the header."""
     name = file.name.lower()
     try:
         if file.stat().st_size > limits.BODY_BYTES:
             raise BrainLoopError("ERR_TOO_LARGE", f"{file} is over {limits.BODY_BYTES:,} bytes.")
         if name.removesuffix(".gz").endswith(_JSON):
-            yield from _json_rows(file, is_header, wanted)
-            return
-        is_workbook = name.endswith(_WORKBOOKS)
-        sheets = _workbook(file) if is_workbook else _readings_of_text(file)
-        found, seen = False, list[Json]()
-        for where, rows in sheets:
-            numbered = enumerate(rows, start=1)
-            for _, cells in islice(numbered, _HEADER_WITHIN):
-                seen = max(seen, [it for it in cells if it != ""], key=len)
-                if is_header(header := [column_name(it) for it in cells]):
-                    found = True
-                    yield from _below(header, numbered, where, is_workbook)
-                    break
-            if found and not is_workbook:
-                return
-    except (OSError, CalamineError, csv.Error) as error:
-        reason = getattr(error, "strerror", None) or error
-        raise BrainLoopError("ERR_INVALID", f"Cannot read {file}: {reason}.") from None
-    if not found:
-        raise _no_header(file, wanted, seen)
+            return _json_rows(file, columns)
+        if name.endswith(_WORKBOOKS):
+            return _sheet_rows(file, sheets_in(file), columns)
+        return _sheet_rows(file, {"": _csv_lines(file, _text(file, encoding), columns)}, columns)
+    except OSError as error:
+        raise BrainLoopError("ERR_INVALID", f"Cannot read {file}: {error.strerror}.") from None
 
 
-def _below(
-    header: list[str], rows: Iterable[tuple[int, Sequence[Json]]], where: str, is_workbook: bool
-) -> Iterator[Row]:
-    for number, cells in rows:
-        row = Row(f"{where}row {number}")
-        if [column_name(it) for it in cells] == header:  # two exports, one after the other
-            continue
-        for name, cell in zip(header, cells, strict=False):
-            value = cell.strip() if isinstance(cell, str) else cell
-            if value != "" and row.cells.setdefault(name, value) != value and name:
-                row.problem = f"Two columns are named {name!r}, and they differ."
-        if not is_workbook and any(it.strip() for it in cells[len(header) :]):
+def _name(heading: Json) -> str:
+    """`Intent ID`, `intentId` and `intent_id` are one name."""
+    return re.sub(r"[\W_]+", "", str(heading)).casefold()
+
+
+def _text(file: Path, encoding: str | None) -> str:
+    """A table has too few accents to tell its code page by, so none is guessed."""
+    allowed = [encoding] if encoding else ["utf_8", "utf_16"]
+    if (text := charset_normalizer.from_path(file, cp_isolation=allowed).best()) is None:
+        raise BrainLoopError(
+            "ERR_INVALID",
+            f"{file} is not {encoding or 'UTF-8'} text. Save it as CSV UTF-8, or name its encoding:"
+            " Excel writes --encoding cp1252 in Western Europe and the Americas.",
+        )
+    return str(text)
+
+
+def _csv_lines(file: Path, text: str, columns: Columns) -> list[Line]:
+    def reader(separator: str, *, strict: bool = False) -> Iterator[list[str]]:
+        lines = io.StringIO(text, newline="")
+        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+    def gives_header(separator: str) -> bool:
+        return any(map(columns.among, islice(reader(separator), _HEADER_WITHIN)))
+
+    lines: list[Line] = []
+    try:
+        separator = max(_SEPARATORS, key=gives_header)
+        # Unless it is strict, a quote that is never closed swallows the rows after it.
+        for cells in reader(separator, strict=gives_header(separator)):
+            lines.append((len(lines) + 1, cells))
+    except csv.Error as error:
+        message = f"Cannot read {file}: check the quotes in row {len(lines) + 1} ({error})."
+        raise BrainLoopError("ERR_INVALID", message) from None
+    return lines
+
+
+def _sheet_rows(file: Path, sheets: dict[str, list[Line]], columns: Columns) -> list[Row]:
+    tables = {name: _from_header(lines, columns) for name, lines in sheets.items()}
+    if not any(tables.values()):
+        tops = (cells for lines in sheets.values() for _, cells in lines[:_HEADER_WITHIN])
+        seen = max(([it for it in cells if it != ""] for cells in tops), key=len, default=[])
+        raise columns.missing_from(file, seen)
+    return [
+        row
+        for name, lines in tables.items()
+        if lines
+        for row in _rows(lines, columns, f"sheet {name}, " * (len(sheets) > 1))
+    ]
+
+
+def _from_header(lines: list[Line], columns: Columns) -> list[Line]:
+    top = enumerate(lines[:_HEADER_WITHIN])
+    return next((lines[place:] for place, (_, cells) in top if columns.among(cells)), [])
+
+
+def _rows(lines: list[Line], columns: Columns, where: str) -> Iterator[Row]:
+    (_, header), *body = lines
+    fields = columns.among(header)
+    places = [(place, fields[it]) for place, it in enumerate(map(_name, header)) if it in fields]
+    for number, cells in body:
+        given = ((field, cells[place]) for place, field in places if place < len(cells))
+        row = _row(f"{where}row {number}", given)
+        if any(it.strip() for it in cells[len(header) :]):  # only in CSV
             row.problem = "It has more cells than the header: put quotes around text."
-        if row.cells:
+        # The header comes again where two exports were joined.
+        if row.cells and {_name(it): field for field, it in row.cells.items()} != fields:
             yield row
 
 
-# The reader then names the damage.
-_DAMAGED_ZIP = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
+def _json_rows(file: Path, columns: Columns) -> list[Row]:
+    records = list(records_in(file, lambda _: False))
+    keys = dict.fromkeys(key for it in records if isinstance(it.value, dict) for key in it.value)
+    fields = columns.among(keys)
+    if keys and not fields:
+        raise columns.missing_from(file, keys)
+    known = {key: fields[_name(key)] for key in keys if _name(key) in fields}
+    return [
+        _row(it.position, ((known[key], it.value[key]) for key in it.value if key in known))
+        if isinstance(it.value, dict)
+        else Row(it.position, problem=it.problem or "It is not an object.")
+        for it in records
+    ]
 
 
-def _check_extent(file: Path) -> None:
-    """A sheet is read with all its empty cells, and running out of memory would end the process."""
-    with suppress(*_DAMAGED_ZIP), zipfile.ZipFile(file) as book:
-        for name in (it for it in book.namelist() if it.startswith("xl/worksheets/")):
-            with book.open(name) as sheet:
-                last = _LAST_CELL.search(sheet.read(4096))
-            if last and _column_number(last[2]) * int(last[3]) > _MOST_CELLS:
-                raise BrainLoopError(
-                    "ERR_TOO_LARGE",
-                    f"A sheet of {file} reaches to cell {last[1].decode()}, and the limit is "
-                    f"{_MOST_CELLS:,} cells. Delete the stray rows and columns, or save it as CSV.",
-                )
-
-
-def _column_number(letters: bytes) -> int:
-    return sum((it - ord("A") + 1) * 26**n for n, it in enumerate(reversed(letters)))
-
-
-def _workbook(file: Path) -> Iterator[Sheet]:
-    _check_extent(file)
-    with file.open("rb") as raw, CalamineWorkbook.from_filelike(raw) as book:
-        for name in book.sheet_names:
-            where = f"sheet {name}, " * (len(book.sheet_names) > 1)
-            sheet = book.get_sheet_by_name(name, load_merged_cells=True)
-            rows = sheet.to_python(skip_empty_area=False)
-            for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
-                for row in rows[top + 1 : bottom + 1]:  # a merged cell speaks for all its rows
-                    row[left : left + 1] = rows[top][left : left + 1]
-            yield where, rows
-
-
-def _readings_of_text(file: Path) -> Iterator[Sheet]:
-    """The right separator is the one that gives a header."""
-    text = str(charset_normalizer.from_bytes(file.read_bytes()).best() or "")
-    for separator in _SEPARATORS:
-        lines = io.StringIO(text, newline="")
-        yield "", _closed(csv.reader(lines, delimiter=separator, skipinitialspace=True), text)
-
-
-def _closed(rows: Iterator[list[str]], text: str) -> Iterator[list[str]]:
-    """A quote that is never closed would swallow the rows after it without a word."""
-    cells: list[str] = []
-    for cells in rows:
-        yield cells
-    if cells and "\n" in cells[-1].strip() and not text.rstrip().endswith('"'):
-        raise csv.Error(f"the quote before {cells[-1][:30]!r} is never closed")
-
-
-def _json_rows(file: Path, is_header: IsHeader, wanted: str) -> Iterator[Row]:
-    rows = []
-    for record in records_in(file, lambda _: False):
-        if isinstance(record.value, dict):
-            given = (
-                (key, it.strip() if isinstance(it, str) else it) for key, it in record.value.items()
-            )
-            cells = {column_name(key): it for key, it in given if it not in (None, "")}
-            rows.append(Row(record.position, cells))
-        else:
-            rows.append(Row(record.position, problem=record.problem or "It is not an object."))
-    names = dict.fromkeys(name for row in rows for name in row.cells)
-    if names and not is_header(names):
-        raise _no_header(file, wanted, names)
-    yield from rows
-
-
-def _no_header(file: Path, wanted: str, seen: Iterable[Json]) -> BrainLoopError:
-    has = ", ".join(str(it)[:40] for it in islice(seen, 20)) or "nothing"
-    return BrainLoopError("ERR_INVALID", f"{file} needs {wanted}. It has: {has}.")
+def _row(position: str, given: Iterable[tuple[str, Json]]) -> Row:
+    row = Row(position)
+    for field, cell in given:
+        value = cell.strip() if isinstance(cell, str) else cell
+        if value not in (None, "") and row.cells.setdefault(field, value) != value:
+            row.problem = f"Two columns give its {field}, and they differ."
+    return row

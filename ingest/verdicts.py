@@ -1,7 +1,7 @@
 """A reviewer's table as verdicts. A row that cannot be used is named, and stops no other."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from brainloop.domain.reviews import RowOutcome, VerdictRow
 from brainloop.domain.values import Json
 from brainloop.ingest.admit import invalid
 from brainloop.ingest.fields import verdict_from
-from brainloop.ingest.tables import Row, column_name, rows_in
+from brainloop.ingest.tables import Columns, Row, rows_in
 from brainloop.ingest.times import DateOrder, parse_time
 
 Send = Callable[[Sequence[VerdictRow]], list[RowOutcome]]
@@ -29,6 +29,7 @@ COLUMNS = {
     "source": "verdict_source",
     "basis": "basis",
 }
+_HINT = "Name others with --map id=COLUMN or --map verdict=COLUMN, and a tag to match with --match."
 _LISTED = 1000
 _ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+")
 
@@ -56,28 +57,19 @@ class VerdictTable:
         if unknown := mapped.keys() - COLUMNS.keys():
             message = f"Cannot map {min(unknown)!r}. The fields: {', '.join(COLUMNS)}."
             raise BrainLoopError("ERR_INVALID", message)
-        names = {field: row.split() for field, row in COLUMNS.items()}
-        if match:
-            names["id"] = [
-                match,
-                f"tag {match}",
-                *(f"{match} {it}" for it in ("id", "no", "number")),
-            ]
-        names |= {field: [heading] for field, heading in mapped.items()}
-        self._wanted = (
-            f"a column {names['id'][0]!r} and a column {names['verdict'][0]!r}. Name others with"
-            " --map id=COLUMN or --map verdict=COLUMN, and a tag to match with --match"
-        )
-        self._names = {field: [*map(column_name, row)] for field, row in names.items()}
-        self._columns: dict[str, str] = {}
+        usual = {field: row.split() for field, row in COLUMNS.items() if field not in mapped}
+        if match and "id" in usual:
+            numbered = [f"{match} {it}" for it in ("id", "no", "number")]
+            usual["id"] = [match, f"tag {match}", *numbered]
+        headings = {field: [heading] for field, heading in mapped.items()} | usual
+        self._columns = Columns(headings, tuple(dict.fromkeys(("id", "verdict", *mapped))), _HINT)
         self._source, self._date_order = source, date_order
         self._report = VerdictReport()
 
-    def record(self, file: Path, send: Send) -> VerdictReport:
+    def record(self, file: Path, send: Send, encoding: str | None = None) -> VerdictReport:
         """Nothing is sent until all of the file has been read."""
         about: dict[tuple[str, str | None], list[tuple[Row, VerdictRow]]] = {}
-        for row in rows_in(file, self._is_header, self._wanted):
-            row.cells = {field: row.cells.get(name) for field, name in self._columns.items()}
+        for row in rows_in(file, self._columns, encoding):
             try:
                 if verdict := self._verdict_in(row):
                     about.setdefault((verdict.key, verdict.action_id), []).append((row, verdict))
@@ -91,19 +83,13 @@ class VerdictTable:
             self._count(row, verdict, outcome)
         return self._report
 
-    def _is_header(self, header: Collection[str]) -> bool:
-        """Each field is read from one column, so an empty cell never falls back on another."""
-        found = ((field, [it for it in row if it in header]) for field, row in self._names.items())
-        self._columns = {field: names[0] for field, names in found if names}
-        return "id" in self._columns and "verdict" in self._columns
-
     def _verdict_in(self, row: Row) -> VerdictRow | None:
         cells = row.cells
         if row.problem:
             raise BrainLoopError("ERR_INVALID", row.problem)
-        if (verdict := verdict_from(cells["verdict"], "The verdict")) is None:
+        if (verdict := verdict_from(cells.get("verdict"), "The verdict")) is None:
             return None
-        if cells["id"] is None:
+        if "id" not in cells:
             raise BrainLoopError("ERR_INVALID", "It has a verdict, and nothing to match it by.")
         reviewer = cells.get("reviewer") and f"({cells['reviewer']})"
         fields = {

@@ -75,7 +75,7 @@ def _span(it: Object, resource: Object) -> WireSpan:
         int(it.get("startTimeUnixNano") or 0),
         int(it.get("endTimeUnixNano") or 0),
         _attributes(it.get("attributes")),
-        status.get("code") in (ERROR, "STATUS_CODE_ERROR"),
+        status.get("code") in (ERROR, str(ERROR), "STATUS_CODE_ERROR"),
         str(status.get("message") or ""),
         int(it.get("flags") or 0) & REMOTE == REMOTE,
         [_note(event, resource) for event in it.get("events") or ()],

@@ -1,4 +1,5 @@
 import json
+import zipfile
 from datetime import date
 
 import openpyxl
@@ -28,7 +29,7 @@ SAVED = {
 def read(tmp_path):
     """Gives the rows that would be sent, and the report."""
 
-    def read(data=None, name="table.csv", match=None, order=None, **mapped):
+    def read(data=None, name="table.csv", match=None, order=None, encoding=None, **mapped):
         def send(rows):
             sent.extend((it.key, it.verdict, it.reason) for it in rows)
             return [RowOutcome(outcome="recorded")] * len(rows)
@@ -36,7 +37,7 @@ def read(tmp_path):
         file, sent = tmp_path / name, []
         if data is not None:
             file.write_bytes(data.encode() if isinstance(data, str) else data)
-        return sent, VerdictTable(match, mapped, "person", order).record(file, send)
+        return sent, VerdictTable(match, mapped, "person", order).record(file, send, encoding)
 
     return read
 
@@ -88,14 +89,50 @@ def test_a_merged_cell_speaks_for_all_its_rows(read, tmp_path):
     assert read(name="table.xlsx")[0] == [("a", "wrong", ""), ("b", "wrong", "")]
 
 
-def test_a_stray_cell_far_out_is_named(read, tmp_path):
+def with_stray_cell(file, place):
+    """The sheet says that it is as small as it was without that cell."""
     book = openpyxl.Workbook()
-    book.active.append(["id", "verdict"])
-    book.active["BZ1048576"] = "x"
-    book.save(tmp_path / "table.xlsx")
+    for cells in (["id", "verdict"], ["a", "wrong"]):
+        book.active.append(cells)
+    book.active[place] = "x"
+    book.save(file)
+    with zipfile.ZipFile(file) as saved:
+        parts = {it: saved.read(it) for it in saved.namelist()}
+    with zipfile.ZipFile(file, "w") as saved:
+        for name, part in parts.items():
+            saved.writestr(name, part.replace(f"A1:{place}".encode(), b"A1:B2"))
 
-    with pytest.raises(BrainLoopError, match="reaches to cell BZ1048576"):
+
+@pytest.mark.parametrize("place", ["BZ1048576", "XFD1048576"])
+def test_a_sheet_that_would_fill_the_memory_is_refused_whatever_size_it_states(
+    read, tmp_path, place
+):
+    with_stray_cell(tmp_path / "table.xlsx", place)
+
+    with pytest.raises(BrainLoopError, match="far from the others"):
         read(name="table.xlsx")
+
+
+def test_a_stray_cell_that_fits_changes_nothing(read, tmp_path):
+    with_stray_cell(tmp_path / "table.xlsx", "D1048576")
+
+    assert read(name="table.xlsx")[0] == [("a", "wrong", "")]
+
+
+def test_a_code_page_is_named_and_never_guessed(read):
+    data = SAVED["plain"].encode("cp1252")
+
+    assert read(data, encoding="cp1252")[0] == CLEAN
+    with pytest.raises(BrainLoopError, match="--encoding cp1252"):
+        read(data)
+
+
+def test_a_mapped_column_must_exist_and_gives_no_other_field(read):
+    table = "id,verdict,notes,x,x\na,wrong,Ana,1,2"
+
+    assert read(table, reviewer="Notes")[0] == [("a", "wrong", "(Ana)")]
+    with pytest.raises(BrainLoopError, match="a column 'Step'"):
+        read(table, action="Step")
 
 
 def test_json_lines_are_a_table_too(read):
@@ -124,7 +161,9 @@ def test_rows_that_cannot_be_used_are_listed_and_stop_no_other(read):
     [
         ("table.csv", "ticket,grade\n7,right", "It has: ticket, grade"),
         ("table.csv", "", "It has: nothing"),
-        ("table.csv", 'id,verdict,reason\na,right,"Good\nb,wrong,\n', "never closed"),
+        ("table.csv", 'id,verdict,reason\na,right,"Good\nb,wrong,\n', "quotes in row 2"),
+        ("table.csv", 'id,verdict,reason\na,right,"Good\nb,wrong,"Bad"\n', "quotes in row 2"),
+        ("table.csv", '"ticket";"grade"\n"7";"right"', "It has: ticket"),
         ("table.xlsx", "id,verdict", "Cannot read"),
         ("absent.csv", None, "No such file"),
     ],
