@@ -6,12 +6,12 @@ from typing import Any
 
 from brainloop.domain import limits, payloads
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.prices import list_price
 from brainloop.domain.spans import Kind, SpanContent, SpanFacts
 from brainloop.domain.values import Json, Object
 from brainloop.ingest.otlp import contents
 from brainloop.ingest.otlp.export import WireSpan
 from brainloop.ingest.otlp.names import KINDS, WRAPPERS
-from brainloop.ingest.prices import list_price
 
 NO_SPAN = "0" * 16
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")

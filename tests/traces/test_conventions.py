@@ -7,10 +7,10 @@ import pytest
 from genai_prices import Usage
 from genai_prices.data import providers
 
+from brainloop.domain.prices import list_price
 from brainloop.domain.values import to_ns
 from brainloop.ingest.otlp import from_json
 from brainloop.ingest.otlp.batching import Reader
-from brainloop.ingest.prices import list_price
 from tests.traces.otlp import chat, pairs, span, traces
 
 PARAMS, RESULT, ASKED = '{"order": "W1"}', '{"total": 5}', "Refund W1"
