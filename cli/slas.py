@@ -2,13 +2,17 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import click
 
 from brainloop.cli.base import FOUND_SOMETHING, Terminal, command, printable
 from brainloop.domain.errors import BrainLoopError
+
+if TYPE_CHECKING:
+    from brainloop.domain.sla_views import SlaReport
 
 _FORMATS = (".html", ".pdf", ".csv", ".json")
 
@@ -47,8 +51,7 @@ def report(
     for output in outputs:
         _write(made, output)
     terminal.show(made, lambda it: render_slas.report(it, outputs))
-    if made.agent and not made.coverage.intents:
-        _name_the_agents(terminal, made.agent)
+    _warn(made)
     return FOUND_SOMETHING if made.met is False else 0
 
 
@@ -58,7 +61,10 @@ def apply_sla(terminal: Terminal, file: str) -> None:
     """Store an SLA, so that the dashboard shows it and alerts watch it."""
     from brainloop.cli import render_slas
 
-    terminal.show(terminal.client.apply_sla(file), lambda it: render_slas.slas([it]))
+    stored = terminal.client.apply_sla(file)
+    terminal.show(stored, lambda it: render_slas.slas([it]))
+    with suppress(BrainLoopError):  # it is stored, even if ClickHouse is away
+        _warn(terminal.client.sla_budgets(stored.name))
 
 
 @command("list")
@@ -75,7 +81,9 @@ def budgets(terminal: Terminal, sla: str) -> None:
     """Show this month so far, and how much of each error budget is used."""
     from brainloop.cli import render_slas
 
-    terminal.show(terminal.client.sla_budgets(**_which(sla)), render_slas.report)
+    made = terminal.client.sla_budgets(**_which(sla))
+    terminal.show(made, render_slas.report)
+    _warn(made)
 
 
 @command("remove")
@@ -140,12 +148,9 @@ def remove_webhook(terminal: Terminal, name: str) -> None:
     terminal.show(terminal.client.remove_webhook(name), render_slas.webhooks)
 
 
-def _name_the_agents(terminal: Terminal, agent: str) -> None:
-    if agent not in (known := terminal.client.agents()):
-        names = ", ".join(known[:20]) or "none"
-        click.echo(
-            printable(f"No agent is named {agent!r}. Those with intents: {names}."), err=True
-        )
+def _warn(made: "SlaReport") -> None:
+    for warning in made.warnings:
+        click.echo(printable(f"Warning: {warning}"), err=True)
 
 
 def _which(sla: str) -> dict[str, Any]:
@@ -153,7 +158,7 @@ def _which(sla: str) -> dict[str, Any]:
     return {"file" if is_file else "name": sla}
 
 
-def _write(made: Any, output: Path) -> None:
+def _write(made: "SlaReport", output: Path) -> None:
     import msgspec
 
     from brainloop.dashboards.report import Format, render

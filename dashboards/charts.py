@@ -21,6 +21,11 @@ _BUCKETS = {
     "month": timedelta.max,
 }
 _FORMATS = {"minute": "%H:%M", "hour": "%b %d %H:%M", "month": "%b %Y"}
+# For each change of policy: the words, and the mark as the legend and as Vega draw it.
+_CHANGES = {
+    "apply": ("applied", "▼", "triangle-down"),
+    "roll_back": ("rolled back", "◀", "triangle-left"),
+}
 _AXES = {
     "rate": {"format": ".1~%"},
     "seconds": {"labelExpr": "format(datum.value, ',~r') + ' s'"},
@@ -41,9 +46,10 @@ class Trend:
         groups = visit.client.kpis(**visit.filters, by=self.bucket, tz=visit.zone.key, only=names)
         self._groups = [(*self._bounds(it["group"]), it) for it in groups]
         self._policies = [
-            {"at": self._wall(it.at), "policy": it.version}
-            for it in visit.client.policies()
-            if first < it.at < last and it.status != "waiting"
+            {"at": self._wall(it.at), "change": f"{it.version} {_CHANGES[it.do][0]}"}
+            | {"do": it.do, "shape": _CHANGES[it.do][2]}
+            for it in visit.client.policy_changes()
+            if first < it.at < last
             if not (visit.agent and it.agents) or visit.agent in it.agents
         ]
 
@@ -73,8 +79,12 @@ class Trend:
             look.tag("span", look.tag("i", cls="dot", style=f"color:{colours[name]}"), label)
             for name, label in labels.items()
         )
-        mark = look.tag("span", look.tag("span", "▼", cls="mark"), "Policy change")
-        look.show(look.tag("div", *keys, mark if self._policies else None, cls="legend"))
+        marks = (
+            look.tag("span", look.tag("span", mark, cls="mark"), f"Policy {words}")
+            for do, (words, mark, _) in _CHANGES.items()
+            if any(it["do"] == do for it in self._policies)
+        )
+        look.show(look.tag("div", *keys, *marks, cls="legend"))
         layers = [
             _lines(points, unit, self._x("at")),
             _hover(rows, ["When", *labels.values()], self._x("left")),
@@ -133,8 +143,9 @@ def _hover(rows: list[Object], fields: list[str], x: Object) -> Object:
 def _policy_marks(changes: list[Object]) -> list[Object]:
     x = {"field": "at", "type": "temporal"}
     rule = {"type": "rule", "color": "#7c3aed", "strokeDash": [4, 3]}
-    flag = {"type": "point", "shape": "triangle-down", "color": "#7c3aed", "filled": True, "y": -4}
-    encoding = {"x": x, "tooltip": [{"field": "policy", "title": "Policy"}]}
+    shape = {"expr": "datum.shape"}
+    flag = {"type": "point", "shape": shape, "color": "#7c3aed", "filled": True, "y": -4}
+    encoding = {"x": x, "tooltip": [{"field": "change", "title": "Policy"}]}
     layers = [
         {"data": {"values": changes}, "mark": it, "encoding": encoding} for it in (rule, flag)
     ]

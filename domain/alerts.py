@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from brainloop.domain.values import Event, Id, Value
+from brainloop.domain.values import SECOND, Event, Id, Value
 
 # The streams. Each webhook has one of its own.
 SLAS, REPORTS, HEARTBEAT, ALERTS, DELIVERY = "slas", "reports", "heartbeat", "alerts", "delivery/"
+GAP_NS = 5 * SECOND  # a longer time between two beats is a gap
 
 Kind = Literal[
     "burn_rate",
@@ -37,6 +38,16 @@ class ReportRequested(Event, frozen=True, kw_only=True):
 
     name: str
     month: str
+
+
+class HeartbeatKept(Event, frozen=True, kw_only=True):
+    """A server beat all through this time, so downtime in it would have been seen."""
+
+    type = "heartbeat.kept"
+
+    start_ns: int
+    end_ns: int
+    agent: str | None = None  # only for this one
 
 
 class HeartbeatMissed(Event, frozen=True, kw_only=True):

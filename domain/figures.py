@@ -86,6 +86,14 @@ class Period(Struct):
     last: datetime | None
 
 
+class PolicyChangeView(Struct, kw_only=True):
+    do: Literal["apply", "roll_back"]
+    version: str
+    agents: tuple[str, ...]  # none: every agent that has no other policy
+    actor: str
+    at: datetime
+
+
 class ActionVersion(Struct, kw_only=True):
     """The attempts of one version of an action's plugin, as the canary or not."""
 

@@ -80,13 +80,16 @@ class Counts(Struct, frozen=True):
 
     good: Fraction = Fraction()
     total: Fraction = Fraction()
+    unwatched: Fraction = Fraction()  # not in `total`: time in which downtime would go unseen
 
     @property
     def bad(self) -> Fraction:
         return self.total - self.good
 
     def __add__(self, other: "Counts") -> "Counts":
-        return Counts(self.good + other.good, self.total + other.total)
+        return Counts(
+            self.good + other.good, self.total + other.total, self.unwatched + other.unwatched
+        )
 
 
 def months_on(month: date, months: int) -> date:
@@ -130,16 +133,18 @@ def evidence_needed(objective: Objective, sampled: bool) -> int:
     return objective.min_verified or (ceil(1 / share) if sampled and share else 1)
 
 
-def outcome_of(objective: Objective, counts: Counts, sampled: bool, any_work: bool) -> Outcome:
+def outcome_of(objective: Objective, counts: Counts, sampled: bool) -> Outcome:
     if not counts.total:
         return "No data"
     if counts.total < objective.min_verified:
         return "Not enough evidence"
     if counts.bad > budget(objective, counts):
         return "Missed"
-    if objective.kpi == "downtime":
-        return "Met" if any_work else "No data"
-    return "Met" if counts.total >= evidence_needed(objective, sampled) else "Not enough evidence"
+    if objective.kpi == "downtime":  # even if it was down whenever nothing watched
+        enough = counts.bad + counts.unwatched <= objective.limit
+    else:
+        enough = counts.total >= evidence_needed(objective, sampled)
+    return "Met" if enough else "Not enough evidence"
 
 
 def duration(seconds: Fraction | float) -> str:

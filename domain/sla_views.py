@@ -50,6 +50,7 @@ class Standing(Struct, kw_only=True):
     shown: str
     good: int | float
     total: int | float
+    unwatched_s: int | float  # for downtime: time that counts, of which nothing is known
     met: bool | None  # None without enough data
     outcome: Outcome
 
@@ -58,6 +59,7 @@ class Day(Struct):
     day: date
     good: int | float
     total: int | float
+    unwatched_s: int | float
     value: float | None
 
 
@@ -141,6 +143,7 @@ class SlaReport(Struct, kw_only=True):
     final: bool  # the month is over
     met: bool | None  # False if any objective is missed, True if all are met
     summary: str
+    warnings: list[str]  # for the SLA's author: names in it that select nothing
     objectives: list[ObjectiveResult]
     incidents: list[Incident]  # the worst
     outages: list[Interruption]  # the longest

@@ -20,7 +20,7 @@ gathered AS (
         argMaxIf(facts.tags, version, labelling AND notEmpty(facts.tags)) AS tags,
         argMax(state, version) AS last_state,
         max(opening AND facts.observed) AS observed,
-        max(facts.governed_by != '') AS echo,
+        max(facts.governed_by) AS governed_by,
         max(facts.critical) AS critical,
         toUnixTimestamp64Nano(parseDateTime64BestEffortOrNull(anyIf(facts.requested_at, opening), 9, 'UTC')) AS requested_ns,
         minIfOrNull(at_ns, type = 'intent.ended') AS ended_ns,
@@ -54,7 +54,7 @@ gathered AS (
             type = 'step.ruled' AND (facts.ruling != 'approved' OR facts.waited_ns IS NOT NULL OR notEmpty(facts.shadow))
         )).2 AS rulings,
         arraySort(e -> e.1, groupArrayIf(
-            (version, (facts.model, facts.input_tokens, facts.output_tokens, facts.cost_usd)), type IN ('step.proposed', 'tactic.answered')
+            (version, (facts.model, facts.input_tokens, facts.output_tokens, facts.cost_usd)), type IN ('step.proposed', 'tactic.answered', 'model.called')
         )).2 AS proposals,
         arraySort(groupArrayIf((version, facts.waited_ns / 1e9), type = 'tactic.settled' AND facts.code != 'ERR_OPTION_UNLISTED')).2 AS tactics_s,
         -- Both newest first.
@@ -83,7 +83,8 @@ timed AS (
     SELECT *,
         arrayFilter((s, n) -> n = 1, spans, arraySlice(arrayEnumerateUniq(arrayConcat(repeated, spans.id)), length(repeated) + 1)) AS counted,
         least(requested_ns, if(observed, arrayReduce('min', spans.start_ns), opened_ns)) AS start_ns,
-        if(has_ended, (if(observed, arrayReduce('max', spans.end_ns), ended_ns) - start_ns) / 1e9, NULL) AS latency_s,
+        -- When an abandoned intent really stopped is not known.
+        if(has_ended AND cause != 'abandoned', (if(observed, arrayReduce('max', spans.end_ns), ended_ns) - start_ns) / 1e9, NULL) AS latency_s,
         -- A stall lasts from a failure until that action, or its alternative, is settled again.
         arrayMap(
             s -> (s.2, coalesce(nullIf(arrayFirst(n -> n.1 > s.1 AND s.3 IN (n.3, n.4), settled).2, 0), ended_ns)),
@@ -109,7 +110,7 @@ tried AS (
 )
 SELECT
     project, opened_ns, substring(stream, 8), event_count, first_position, last_position, arrayMax(timeline.2),
-    agent, last_goal, observed, echo, conversation, tags, last_state, coalesce(start_ns, opened_ns), latency_s,
+    agent, last_goal, observed, governed_by, conversation, tags, last_state, coalesce(start_ns, opened_ns), latency_s,
     if(
         observed, arrayReduce('sum', arrayFilter((s, kind) -> kind = 'model', spans_s, counted.kind)),
         arraySum((gap, s) -> gap * (s = 'running'), gaps_ns, gap_states) / 1e9

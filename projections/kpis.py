@@ -39,7 +39,7 @@ SECTIONS: dict[str, list[Kpi]] = {
     "Outcomes": [
         count("intents", "Intents", "Units of work, governed or observed.", "true"),
         count("completed", "Completed", "Intents that the agent closed as done.", _COMPLETED),
-        count("failed", "Failed", "Intents given up, cut off or past their deadline.",
+        count("failed", "Failed", "Intents given up, abandoned, cut off or past their deadline.",
               "state = 'failed'"),
         count("cancelled", "Cancelled", "Intents that a person cancelled.", "state = 'cancelled'"),
         count("handed_off", "Handed off", "Intents that a person carried on.",

@@ -7,7 +7,7 @@ from brainloop.projections.clickhouse import ClickHouse
 
 _TAGGED = """
 SELECT id, conversation, tags[{tag:String}] AS value FROM intents FINAL
-WHERE project = {project:String} AND NOT echo AND lowerUTF8(value) IN {values:Array(String)}
+WHERE project = {project:String} AND governed_by = '' AND lowerUTF8(value) IN {values:Array(String)}
 ORDER BY started_ns, opened_ns, id"""
 
 

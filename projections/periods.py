@@ -1,5 +1,6 @@
-"""Local periods of time, and the union of intervals."""
+"""Local periods of time, and sums of intervals."""
 
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -44,14 +45,20 @@ def union(intervals: Iterable[Interval]) -> list[Interval]:
     return merged
 
 
+def overlap_ns(interval: Interval, others: list[Interval]) -> int:
+    """`others` are in order, and disjoint."""
+    start, end = interval
+    near = others[max(0, bisect(others, (start,)) - 1) : bisect(others, (end,))]
+    return sum(max(0, min(end, it[1]) - max(start, it[0])) for it in near)
+
+
 def _bounds(local: datetime, period: str) -> tuple[datetime, datetime]:
     minute = local.replace(second=0, microsecond=0)
     if period == "minute":
         return minute, minute.astimezone(UTC) + timedelta(minutes=1)
     if period == "hour":
-        return minute.replace(minute=0), minute.replace(minute=0).astimezone(UTC) + timedelta(
-            hours=1
-        )
+        hour = minute.replace(minute=0)
+        return hour, hour.astimezone(UTC) + timedelta(hours=1)
     # Adding days to a local time keeps the hour, so a day can last 23 or 25 of them.
     day = minute.replace(hour=0, minute=0, fold=0)
     if period == "month":

@@ -2,8 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from math import comb
 from typing import Any
 
@@ -50,9 +50,11 @@ def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list
         groups[group]["pass_k"] = [_pass_k(rows, k) for k in range(1, most + 1)]
     if "stalls" in asked:
         known, until_ns = list(groups) if query.by else [""], min(selection.until_ns, scope.now_ns)
-        period = selection.since_ns, until_ns
-        for group, (start, end) in _downtime(query, period, known, tables):
-            groups[group]["downtime_s"] += (end - start) / SECOND
+        lost_ns = dict.fromkeys(_watched(scope, query, tables), 0)
+        for group, (start, end) in _downtime(query, (selection.since_ns, until_ns), known, tables):
+            lost_ns[group] = lost_ns.get(group, 0) + end - start
+        for group, ns in lost_ns.items():
+            groups[group]["downtime_s"] = ns / SECOND
     if query.by is None:
         return groups[""]
     labels = {
@@ -81,7 +83,7 @@ def _queries(
         plain[_rows_of(kpi, by_action)].append(kpi)
     selects: dict[str, Callable[[str], str]] = {
         "intents": selection.select,
-        "spend": partial(selection.select, echoes=True),
+        "spend": partial(selection.select, spend=True),
         "firings": lambda columns: f"SELECT {columns} FROM {selection.firings()}",
         "attempts": partial(_by_attempt, ungrouped),
     }
@@ -93,7 +95,9 @@ def _queries(
         asked["drift"] = f"""SELECT {group} AS grp, count() AS kpi_drifting_inputs
                              FROM ({DRIFT.format(inputs)}) GROUP BY 1"""
     if "downtime_s" in names:
-        asked["stalls"], asked["outages"] = downtime.queries(scope, selection)
+        asked["stalls"], asked["record"] = downtime.queries(scope, selection)
+        asked["governed"] = f"""SELECT grp, min(opened_ns) AS start, max(last_ns) + 1 AS end
+                                FROM {picked} WHERE NOT observed GROUP BY grp"""
     return asked
 
 
@@ -119,9 +123,7 @@ def _by_attempt(intents: Selection, columns: str) -> str:
 
 
 def _nothing(kpi: Kpi) -> Any:
-    return (
-        0.0 if kpi.name == "downtime_s" else {"count": 0, "counts": {}, "rates": []}.get(kpi.unit)
-    )
+    return {"count": 0, "counts": {}, "rates": []}.get(kpi.unit)
 
 
 def _by_group(rows: list[Object]) -> dict[Any, list[Object]]:
@@ -131,11 +133,20 @@ def _by_group(rows: list[Object]) -> dict[Any, list[Object]]:
     return grouped
 
 
+def _watched(scope: Scope, query: KpiQuery, tables: dict[str, list[Object]]) -> Iterator[Any]:
+    """The groups in which no downtime means zero: a server beat while their work was governed."""
+    heartbeat_of = cache(partial(downtime.heartbeat, scope, tables["record"]))
+    for row in tables["governed"]:
+        agent = row["grp"] if query.by == "agent" else query.agent
+        if periods.overlap_ns((row["start"], row["end"]), heartbeat_of(agent)):
+            yield row["grp"]
+
+
 def _downtime(
     query: KpiQuery, period: periods.Interval, groups: list[Any], tables: dict[str, list[Object]]
 ) -> list[tuple[Any, periods.Interval]]:
     """Disjoint intervals, each with its group."""
-    stalls, outages = tables["stalls"], downtime.of_agent(tables["outages"], query.agent)
+    stalls, outages = tables["stalls"], downtime.outages(tables["record"], query.agent)
     if query.by in periods.PERIODS:
         down, zone = downtime.merged(stalls + outages, *period), zone_named(query.tz)
         return [part for it in down for part in periods.split(it, query.by or "", zone)]
@@ -146,6 +157,6 @@ def _downtime(
         (group, interval)
         for group in groups
         for interval in downtime.merged(
-            stalls_of[group] + downtime.of_agent(outages, group if by_agent else None), *period
+            stalls_of[group] + downtime.outages(outages, group if by_agent else None), *period
         )
     ]

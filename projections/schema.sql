@@ -62,7 +62,7 @@ CREATE TABLE intents (
     agent LowCardinality(String),
     goal String,
     observed Bool,
-    echo Bool, -- the trace of a run that was governed too: it adds only its spend
+    governed_by String, -- of a trace: the gated intent of the same run, which counts in its place
     conversation String,
     tags Map(String, String),
     state LowCardinality(String),

@@ -48,6 +48,11 @@ _KEY_RANGE = """opened_ns BETWEEN ((
     SELECT tuple(min(opened_ns), max(opened_ns)) FROM intents
     WHERE project = {{project:String}} AND {}
 ) AS key_range).1 AND key_range.2"""
+# The trace of a gated run adds nothing but its spend, and that only if the gate recorded none.
+_SPENDS = """governed_by NOT IN (
+    SELECT id FROM intents WHERE project = {project:String} AND id IN (
+        SELECT governed_by FROM intents WHERE project = {project:String} AND governed_by != ''
+    ) AND arrayExists(c -> coalesce(c.input_tokens, c.output_tokens) IS NOT NULL, calls))"""
 # A reflex's firing belongs to no intent, and has only these.
 _OF_FIRINGS = {
     "agent": ("agent", _CONDITIONS["agent"]),
@@ -77,24 +82,23 @@ class Selection:
         self.conditions.append(sql)
         self.parameters |= parameters
 
-    def sql(self, when: str | None = None, *, echoes: bool = False) -> str:
+    def sql(self, when: str | None = None) -> str:
         """The selected intents, each with its `grp` and its arrays cut down as `its_…`.
 
-        `when` stands in for the test that an intent started in the filter's period. `echoes` are
-        the traces of runs that were governed too.
+        `when` stands in for the test that an intent started in the filter's period.
         """
         arrays = ", ".join(f"its_{array}" for arrays in _ARRAYS.values() for array in arrays)
-        return f"({self.select(f'*, grp, {arrays}', when, echoes=echoes)})"
+        return f"({self.select(f'*, grp, {arrays}', when)})"
 
     def select(
-        self, columns: str, when: str | None = None, *, echoes: bool = False, joined: str = ""
+        self, columns: str, when: str | None = None, *, spend: bool = False, joined: str = ""
     ) -> str:
         """The same without a subquery, so that only the fields in use are planned and read.
 
         `joined` is an ARRAY JOIN that takes the place of the selection's own, and names `grp`.
         """
         in_time = f"started_ns >= {self.since_ns} AND started_ns < {self.until_ns}"
-        conditions = [*self.conditions, when or in_time, "true" if echoes else "NOT echo"]
+        conditions = [*self.conditions, when or in_time, _SPENDS if spend else "governed_by = ''"]
         if (when or self._picked.since or self._picked.until) and not self.past:
             conditions.append(_KEY_RANGE.format(when or in_time))
         aliases = [

@@ -13,6 +13,7 @@ from brainloop.domain.figures import (
     KpiQuery,
     ListQuery,
     Period,
+    PolicyChangeView,
 )
 from brainloop.domain.requests import Nothing
 from brainloop.domain.values import Object
@@ -28,6 +29,9 @@ AGENTS = Operation("agents", "GET", "/v1/agents", Filter, list[str], PEOPLE)
 PERIOD = Operation("period", "GET", "/v1/kpis/period", Filter, Period, PEOPLE)
 ACTION_VERSIONS = Operation(
     "action_versions", "GET", "/v1/kpis/action-versions", Filter, list[ActionVersion], PEOPLE
+)
+POLICY_CHANGES = Operation(
+    "policy_changes", "GET", "/v1/kpis/policy-changes", Nothing, list[PolicyChangeView], PEOPLE
 )
 KPIS: Operation[Any] = Operation("kpis", "GET", "/v1/kpis", KpiQuery, Any, PEOPLE)
 KPI_DEFINITIONS = Operation(
@@ -50,6 +54,9 @@ class AsyncFigures(AsyncArea):
 
     async def action_versions(self, /, **filters: Any) -> list[ActionVersion]:
         return await self.connection.call(ACTION_VERSIONS, filter_query(filters))
+
+    async def policy_changes(self) -> list[PolicyChangeView]:
+        return await self.connection.call(POLICY_CHANGES)
 
     async def kpis(self, /, **filters: Any) -> Any:
         """A dict, or with `by` a list of them. `only` lists the KPIs wanted, which is quicker."""
@@ -83,6 +90,7 @@ class Figures(Area):
     agents = blocking(AsyncFigures.agents)
     period = blocking(AsyncFigures.period)
     action_versions = blocking(AsyncFigures.action_versions)
+    policy_changes = blocking(AsyncFigures.policy_changes)
     kpis = blocking(AsyncFigures.kpis)
     kpi_frame = blocking(AsyncFigures.kpi_frame)
     intent_frame = blocking(AsyncFigures.intent_frame)

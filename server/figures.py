@@ -9,21 +9,27 @@ from brainloop.domain.figures import (
     KpiQuery,
     ListQuery,
     Period,
+    PolicyChangeView,
 )
+from brainloop.domain.project import PolicyChange
 from brainloop.domain.requests import Nothing
 from brainloop.domain.streams import INTENT, PROJECT
-from brainloop.domain.values import Object
+from brainloop.domain.values import Object, from_ns
 from brainloop.domain.views import Caller
 from brainloop.projections import kpis, lists, queries
 from brainloop.projections.downtime import Scope
 from brainloop.server.backend import Backend
+from brainloop.server.heartbeat import latest_beats
+from brainloop.store.draft import Draft
 
 
 def scope_of(backend: Backend, project: str, now_ns: int) -> Scope:
-    opened_ns = backend.committer.read(
-        lambda draft: tuple(draft.stream(project, it).opened_ns for it in (PROJECT, HEARTBEAT))
-    )
-    return Scope(project, now_ns, opened_ns)
+    def job(draft: Draft) -> Scope:
+        opened_ns = tuple(draft.stream(project, it).opened_ns for it in (PROJECT, HEARTBEAT))
+        beats = latest_beats(draft)
+        return Scope(project, now_ns, opened_ns, (beats.first_ns, beats.last_ns) if beats else None)
+
+    return backend.committer.read(job)
 
 
 def goal_of(backend: Backend, caller: Caller, intent_id: str) -> str:
@@ -58,6 +64,22 @@ class Figures(Backend):
     def kpis(self, caller: Caller, query: KpiQuery) -> Object | list[Object]:
         """The KPIs of the intents that the filter picks; with `by`, a list of groups."""
         return queries.kpis(self.clickhouse, scope_of(self, caller.project, self.clock()), query)
+
+    def policy_changes(self, caller: Caller, _: Nothing) -> list[PolicyChangeView]:
+        """Each time that a policy version came into force or was rolled back, oldest first."""
+        history = self.committer.store.history(f"{caller.project}/{PROJECT}")
+        versions = self._project(caller).versions
+        return [
+            PolicyChangeView(
+                do=it.event.do,
+                version=it.event.version,
+                agents=versions[it.event.version].source.agents,
+                actor=it.head.actor,
+                at=from_ns(it.head.at_ns),
+            )
+            for it in history
+            if isinstance(it.event, PolicyChange) and not it.event.waits
+        ]
 
     def kpi_definitions(self, caller: Caller, _: Nothing) -> list[KpiDefinition]:
         """What each KPI means."""

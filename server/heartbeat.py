@@ -1,12 +1,14 @@
-"""The servers' pulse. A gap in it is downtime, recorded by the next beat, or by a report."""
+"""The servers' heartbeat. While it is kept the service is watched, and a gap in it is downtime."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Literal
 
-from brainloop.domain.alerts import HEARTBEAT, HeartbeatMissed
+import msgspec
+from msgspec import Struct
+
+from brainloop.domain.alerts import GAP_NS, HEARTBEAT, HeartbeatKept, HeartbeatMissed
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.loop import Stamp
 from brainloop.domain.streams import PROJECT
@@ -15,8 +17,16 @@ from brainloop.server.backend import Backend
 from brainloop.store.draft import Draft
 
 _BEAT_S = 1
-_GAP_NS = 5 * SECOND
+_RECORD_EVERY_NS = 86_400 * SECOND  # the most that a restore from the log alone can forget
 _log = logging.getLogger(__name__)
+
+
+class Beats(Struct, frozen=True):
+    """The latest beats, which have no gap and are in no event yet. They lie beside the log."""
+
+    first_ns: int
+    last_ns: int
+    stopped: bool = False  # in order
 
 
 @asynccontextmanager
@@ -40,32 +50,59 @@ async def beating(backend: Backend) -> AsyncIterator[None]:
 
 def beat(backend: Backend, last: bool = False) -> None:
     try:
-        backend.committer.write(lambda draft: _advance(draft, backend.clock(), stopped=last))
+        backend.committer.write(lambda draft: _beat(draft, backend.clock(), stopped=last))
     except BrainLoopError as error:  # then no agent is served either, and the gap will show
         _log.warning("The heartbeat is held up: %s", error)
 
 
-def record_open_gap(draft: Draft, project: str, now_ns: int, begun_before_ns: int) -> None:
-    """For a report that is made while the servers are still down."""
-    last_ns, stopped = _last_beat(draft, now_ns)
-    if last_ns < min(begun_before_ns, now_ns - _GAP_NS) and _has_agents(draft, project):
-        _advance(draft, now_ns, stopped=stopped)
+def latest_beats(draft: Draft) -> Beats | None:
+    text = draft.store.recorder.mark(HEARTBEAT)
+    return msgspec.json.decode(text, type=Beats) if text else None
 
 
-def _last_beat(draft: Draft, now_ns: int) -> tuple[int, bool]:
-    at_ns, _, stopped = (draft.store.recorder.mark(HEARTBEAT) or str(now_ns)).partition(" ")
-    return int(at_ns), bool(stopped)
+def record_for_report(draft: Draft, project: str, now_ns: int, month_end_ns: int) -> None:
+    """A report stands on events alone, so the latest beats, and a gap since, become events."""
+    beats = latest_beats(draft)
+    if beats is None or beats.first_ns >= month_end_ns:
+        return
+    if now_ns - beats.last_ns > GAP_NS and _has_agents(draft, project):
+        _beat(draft, now_ns, stopped=beats.stopped)
+    else:
+        _record_kept(draft, beats, now_ns)
+        _keep(draft, Beats(beats.last_ns, beats.last_ns, beats.stopped))
 
 
-def _advance(draft: Draft, now_ns: int, *, stopped: bool) -> None:
-    last_ns, in_order = _last_beat(draft, now_ns)
-    if now_ns - last_ns > _GAP_NS:
-        cause: Literal["stopped", "silent"] = "stopped" if in_order else "silent"
-        gap = HeartbeatMissed(start_ns=last_ns, end_ns=now_ns, cause=cause)
-        for name in draft.store.projects():
-            if _has_agents(draft, name) or not in_order:
-                draft.append(draft.stream(name, HEARTBEAT), gap, Stamp(now_ns, "(server)"))
-    draft.store.recorder.set_mark(HEARTBEAT, f"{now_ns}{' stopped' * stopped}")
+def _beat(draft: Draft, now_ns: int, *, stopped: bool) -> None:
+    beats = latest_beats(draft) or Beats(now_ns, now_ns)
+    first_ns = min(beats.first_ns, now_ns)  # the clock can be set back
+    if now_ns - beats.last_ns > GAP_NS:
+        _record_kept(draft, beats, now_ns)
+        _record_gap(draft, beats, now_ns)
+        first_ns = now_ns
+    elif now_ns - first_ns > _RECORD_EVERY_NS:
+        _record_kept(draft, beats, now_ns)
+        first_ns = beats.last_ns
+    _keep(draft, Beats(first_ns, now_ns, stopped))
+
+
+def _keep(draft: Draft, beats: Beats) -> None:
+    draft.store.recorder.set_mark(HEARTBEAT, msgspec.json.encode(beats).decode())
+
+
+def _record_kept(draft: Draft, beats: Beats, now_ns: int) -> None:
+    if beats.first_ns < beats.last_ns:
+        kept = HeartbeatKept(start_ns=beats.first_ns, end_ns=beats.last_ns)
+        for project in draft.store.projects():
+            draft.append(draft.stream(project, HEARTBEAT), kept, Stamp(now_ns, "(server)"))
+
+
+def _record_gap(draft: Draft, beats: Beats, now_ns: int) -> None:
+    gap = HeartbeatMissed(
+        start_ns=beats.last_ns, end_ns=now_ns, cause="stopped" if beats.stopped else "silent"
+    )
+    for project in draft.store.projects():
+        if not beats.stopped or _has_agents(draft, project):
+            draft.append(draft.stream(project, HEARTBEAT), gap, Stamp(now_ns, "(server)"))
 
 
 def _has_agents(draft: Draft, name: str) -> bool:

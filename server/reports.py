@@ -29,7 +29,7 @@ from brainloop.projections.sla.report import report, time_at
 from brainloop.replay.explain import explain
 from brainloop.server.evidence import Evidence
 from brainloop.server.figures import goal_of, scope_of
-from brainloop.server.heartbeat import record_open_gap
+from brainloop.server.heartbeat import record_for_report
 from brainloop.store.draft import Draft
 
 SLAS_A_PROJECT = 100
@@ -77,7 +77,9 @@ class Reports(Evidence):
     def _month_of_sla(
         self, caller: Caller, sla: Sla, month: date, now_ns: int, basis: Basis | None
     ) -> SlaReport:
-        made = report(self.clickhouse, scope_of(self, caller.project, now_ns), sla, month, basis)
+        scope, versions = scope_of(self, caller.project, now_ns), self._project(caller).versions
+        policies = [it.policy for it in versions.values() if it.stamp.at_ns <= now_ns]
+        made = report(self.clickhouse, scope, sla, month, basis, policies)
         for it in made.incidents:
             it.goal = it.goal or goal_of(self, caller, it.intent_id)
             it.diagnosis = self._diagnosis(caller, it)
@@ -102,7 +104,7 @@ class Reports(Evidence):
         """Until the month and its longest limit are past, the time itself changes figures."""
         longest_s = max(it.within_s or 0 for it in sla.objectives)
         stream, end_ns = draft.stream(caller.project, REPORTS), sla.moment_ns(months_on(month, 1))
-        record_open_gap(draft, caller.project, self.clock(), end_ns)
+        record_for_report(draft, caller.project, self.clock(), end_ns)
         settled_ns = end_ns + round(longest_s * SECOND)
         if not settled_ns < stream.at_ns <= self.clock():
             event = ReportRequested(name=sla.name, month=f"{month:%Y-%m}")

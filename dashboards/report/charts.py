@@ -38,7 +38,7 @@ def daily(objective: ObjectiveResult) -> Chart:
             day=it.day.day,
             height=max(100 * value / top, 2) if value else 0,
             over=round(value, 9) > limit,
-            counted=bool(it.total),
+            counted=bool(value or (it.total and not it.unwatched_s)),
             title=f"{it.day}: {value:.3g}{unit}" if it.total else f"{it.day}: nothing counted",
         )
         for it, value in zip(objective.days, values, strict=True)

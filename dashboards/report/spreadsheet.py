@@ -4,7 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Iterator
 
-from brainloop.domain.sla_views import SlaReport
+from brainloop.domain.sla_views import Day, SlaReport, Standing
 
 _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # and their wide forms
 
@@ -20,7 +20,7 @@ def report_rows(report: SlaReport) -> Iterator[Iterable[object]]:
     """One table: each objective for the month, for the month before, and for each day."""
     yield (
         *("sla", "customer", "kpi", "objective", "label", "limit", "span", "period"),
-        *("value", "good", "total", "outcome", "timezone", "as_of", "checkpoint"),
+        *("value", "good", "total", "unwatched_s", "outcome", "timezone", "as_of", "checkpoint"),
     )
     signed = report.checkpoint and report.checkpoint.text
     for it in report.objectives:
@@ -32,9 +32,13 @@ def report_rows(report: SlaReport) -> Iterator[Iterable[object]]:
             ("previous_month", report.previous_month, it.previous),
         ):
             basis = signed if of is it else None
-            yield *what, span, period, of.value, of.good, of.total, of.outcome, *when, basis
+            yield *what, span, period, *_numbers(of), of.outcome, *when, basis
         for day in it.days:
-            yield *what, "day", str(day.day), day.value, day.good, day.total, None, *when, None
+            yield *what, "day", str(day.day), *_numbers(day), None, *when, None
+
+
+def _numbers(of: Standing | Day) -> tuple[float | None, ...]:
+    return of.value, of.good, of.total, of.unwatched_s
 
 
 def _cell(value: object) -> object:

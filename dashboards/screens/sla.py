@@ -83,12 +83,14 @@ def _incidents(visit: Visit, report: SlaReport) -> None:
 
 def _budgets(report: SlaReport) -> None:
     look.notice(report.summary, tone=_TONES[report.met])
+    for warning in report.warnings:
+        look.notice(warning)
     rows = (
         (
             tag("strong", it.promise) + tag("div", it.sentence, cls="quiet small"),
             look.pill(it.outcome, _TONES[it.met]),
             it.shown,
-            it.previous.shown if it.previous else UNKNOWN,
+            it.previous.shown,
             _budget(it.budget_used),
         )
         for it in report.objectives
@@ -114,7 +116,10 @@ def _alerts(visit: Visit) -> None:
     rows = (
         (
             look.pill("over") if it.ended_at else look.pill("open", "bad"),
-            it.message,
+            tag("div", it.message)
+            + tag(
+                "div", f"{it.kind.replace('_', ' ').capitalize()}: {it.subject}", cls="quiet small"
+            ),
             visit.when(it.started_at),
             visit.when(it.ended_at) if it.ended_at else UNKNOWN,
         )

@@ -1,8 +1,8 @@
 """Counts each objective in each segment of time. Any period is then a sum of segments."""
 
-from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import date
 from fractions import Fraction
 from math import comb
 
@@ -11,7 +11,7 @@ from msgspec import Struct
 from brainloop.domain.figures import Filter
 from brainloop.domain.sla import Counts, Objective, Segment, Sla
 from brainloop.domain.values import SECOND, Object, from_ns
-from brainloop.projections import downtime, past
+from brainloop.projections import downtime, past, periods
 from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.downtime import Scope
 from brainloop.projections.kpis import ENDED
@@ -24,6 +24,8 @@ _COVERAGE = f"""count() AS intents, countIf(NOT {ENDED}) AS open,
     countIf(state = 'completed' AND verdict != '') AS completed_verified,
     countIf(verdict_source = 'person') AS by_person, countIf(verdict_source = 'check') AS by_check,
     countIf(verdict_source = 'program') AS by_program"""
+
+_MONTH = "toStartOfMonth(toDateTime(intDiv({}, 1000000000), {{tz:String}}))"
 
 
 class BySegment(dict[int, Counts]):
@@ -61,15 +63,28 @@ class Counter:
     def downtime(self) -> Downtime:
         selection = self._selection()
         queries = downtime.queries(self._scope, selection, self._position)
-        stalls, outages = (self._rows(sql, selection) for sql in queries)
-        outages = downtime.of_agent(outages, self._sla.agent)
+        stalls, record = (self._rows(sql, selection) for sql in queries)
+        outages = downtime.outages(record, self._sla.agent)
         down = downtime.merged(stalls + outages, selection.since_ns, selection.until_ns)
-        counts = BySegment()
+        watched = periods.union(down + downtime.heartbeat(self._scope, record, self._sla.agent))
+        counts, governed = BySegment(), self._governed_days()
         for it in self._segments:
             passed = it.start_ns, min(it.end_ns, self._scope.now_ns)
-            total, lost = overlap_s(passed, [passed]), overlap_s(passed, down)
-            counts[it.start_ns] = Counts(total - lost, total)
+            known = overlap_s(passed, watched if it.day in governed else down)
+            unwatched = overlap_s(passed, [passed]) - known
+            counts[it.start_ns] = Counts(known - overlap_s(passed, down), known, unwatched)
         return Downtime(stalls, outages, counts)
+
+    def _governed_days(self) -> set[date]:
+        """The heartbeat says nothing of an agent that does not go through the Loop. So it counts
+        from the day of the first governed intent, and only in months that have one."""
+        selection = self._selection()
+        sql = f"""SELECT min(opened_ns) AS first_ns FROM {selection.sql(when="NOT observed")}
+                  GROUP BY {_MONTH.format("opened_ns")}"""
+        firsts = [self._sla.day_of(row["first_ns"]) for row in self._rows(sql, selection)]
+        months = {it.replace(day=1) for it in firsts}
+        days = (it.day for it in self._segments)
+        return {it for it in days if it.replace(day=1) in months and it >= min(firsts)}
 
     def counts(self, objective: Objective) -> BySegment:
         if objective.kpi == "downtime":
@@ -111,20 +126,33 @@ class Counter:
     def repeats(self, k: int, counted: list[Segment]) -> BySegment:
         """A task counts once a month, where its last verified run lies."""
         selection = self._selection()
-        month = "toStartOfMonth(toDateTime(intDiv(started_ns, 1000000000), {tz:String}))"
         sql = f"""
             SELECT segment, runs, right_runs, count() AS tasks FROM (
                 SELECT max({self._segment}) AS segment, count() AS runs,
                     countIf(verdict = 'right') AS right_runs
                 FROM {selection.sql()}
                 WHERE verdict != '' AND mapContains(tags, 'task') AND {self._within(counted)}
-                GROUP BY {month}, tags['task'] HAVING runs >= {k}
+                GROUP BY {_MONTH.format("started_ns")}, tags['task'] HAVING runs >= {k}
             ) GROUP BY segment, runs, right_runs"""
         counts: dict[int, Counts] = defaultdict(Counts)
         for it in self._rows(sql, selection):
             chance = Fraction(comb(it["right_runs"], k), comb(it["runs"], k))
             counts[it["segment"]] += Counts(chance * it["tasks"], Fraction(it["tasks"]))
         return BySegment(counts)
+
+    def nearest(self, what: str, name: str, declared: list[str], agent: str | None) -> str | None:
+        """The known agent, tag or action that is spelt most like it: itself, if it is known."""
+        selection = Selection(self._scope.project, Filter(agent=agent), by=what)
+        selection.past = self._table
+        selection.parameters |= {"name": name, "declared": declared}
+        sql = f"""
+            SELECT grp FROM (
+                SELECT grp FROM {selection.sql()}
+                UNION DISTINCT SELECT grp FROM {selection.firings(self._position)}
+                UNION DISTINCT SELECT arrayJoin({{declared:Array(String)}})
+            ) WHERE grp != '' ORDER BY grp != {{name:String}},
+                editDistanceUTF8(lowerUTF8(grp), lowerUTF8({{name:String}})), grp LIMIT 1"""
+        return next((row["grp"] for row in self._rows(sql, selection)), None)
 
     def _sql(self, objective: Objective) -> tuple[str, str]:
         measure = MEASURES[objective.kpi]
@@ -155,10 +183,7 @@ class Counter:
 
 
 def overlap_s(interval: Interval, others: list[Interval]) -> Fraction:
-    """`others` are in order, and disjoint."""
-    start, end = interval
-    near = others[max(0, bisect(others, (start,)) - 1) : bisect(others, (end,))]
-    return Fraction(sum(max(0, min(end, it[1]) - max(start, it[0])) for it in near), SECOND)
+    return Fraction(periods.overlap_ns(interval, others), SECOND)
 
 
 def _of_reflexes(objective: Objective) -> bool:

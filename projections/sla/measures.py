@@ -104,7 +104,8 @@ MEASURES: dict[str, Measure] = {
     "downtime": Measure(
         kind="downtime", label="Downtime", things="", quality="", at_least=False,
         definition="Declared outages, gaps in the server's heartbeat, and the time that critical "
-        "intents stood stalled by a failed action. Time that lies in several counts once."),
+        "intents stood stalled by a failed action. Time that lies in several counts once. "
+        "Time in which nothing watched the service is not taken to be good."),
     **{
         name: _rate(name, things, quality, sampled=True)
         for name, things, quality in (

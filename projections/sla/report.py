@@ -1,5 +1,6 @@
 """One month of an SLA."""
 
+from collections.abc import Iterator, Sequence
 from datetime import date
 from fractions import Fraction
 from functools import partial
@@ -7,6 +8,7 @@ from itertools import chain, groupby, zip_longest
 
 import msgspec
 
+from brainloop.domain.policy import Policy
 from brainloop.domain.sla import (
     Counts,
     Exclusion,
@@ -51,10 +53,16 @@ def time_at(clickhouse: ClickHouse, project: str, first: int, last: int) -> int:
 
 
 def report(
-    clickhouse: ClickHouse, scope: Scope, sla: Sla, month: date, basis: Basis | None
+    clickhouse: ClickHouse,
+    scope: Scope,
+    sla: Sla,
+    month: date,
+    basis: Basis | None,
+    policies: Sequence[Policy],
 ) -> SlaReport:
     """With a `basis`, it depends on nothing but its arguments and the events which that covers."""
-    job = partial(_report, clickhouse, scope, sla, month, basis)
+    scope = msgspec.structs.replace(scope, beats=None) if basis else scope
+    job = partial(_report, clickhouse, scope, sla, month, basis, policies)
     return past.computed_at(clickhouse, scope.project, basis.size, job) if basis else job(None)
 
 
@@ -64,6 +72,7 @@ def _report(
     sla: Sla,
     month: date,
     basis: Basis | None,
+    policies: Sequence[Policy],
     table: str | None,
 ) -> SlaReport:
     both = segments(sla, months_on(month, -1), months_on(month, 1))
@@ -89,6 +98,7 @@ def _report(
         final=scope.now_ns >= end_ns,
         met=False if "Missed" in outcomes else set(outcomes) == {"Met"} or None,
         summary=words.summary(outcomes, scope.now_ns >= end_ns),
+        warnings=list(_unknown_names(counter, sla, policies, period, results)),
         objectives=results,
         incidents=_incidents(counter, sla, results, period.counted),
         outages=outages[:_LISTED],
@@ -123,11 +133,8 @@ class _Month:
     def result(
         self, objective: Objective, counts: BySegment, unfiltered: BySegment
     ) -> ObjectiveResult:
-        now, standing = counts.over(self.counted), self._standing(objective, counts, self.counted)
-        previous = self._standing(objective, counts, self._before)
-        before = Counts() if previous.value is None else counts.over(self._before)
-        known = Counts() if standing.value is None else now
-        allowed = budget(objective, now)
+        now, before = counts.over(self.counted), counts.over(self._before)
+        standing, allowed = _standing(objective, now), budget(objective, now)
         return ObjectiveResult(
             **msgspec.structs.asdict(standing),
             kpi=objective.kpi,
@@ -136,13 +143,13 @@ class _Month:
             limit=float(objective.limit / (60 if objective.kpi == "downtime" else 1)),
             at_least=objective.at_least,
             sentence=words.sentence(objective, now, standing.outcome),
-            change=words.change(objective, known, before, months_on(self._month, -1)),
+            change=words.change(objective, now, before, months_on(self._month, -1)),
             definition=MEASURES[objective.kpi].definition,
-            budget_used=float(now.bad / allowed) if allowed and known.total else None,
-            previous=previous,
-            without_exclusions=self._standing(objective, unfiltered, self.all),
+            budget_used=float(now.bad / allowed) if allowed and now.total else None,
+            previous=_standing(objective, before),
+            without_exclusions=_standing(objective, unfiltered.over(self.all)),
             days=[
-                _day(objective, day, counts.over(it for it in its if not it.excluded))
+                Day(day, **_numbers(objective, counts.over(it for it in its if not it.excluded)))
                 for day, its in groupby(self.all, key=lambda it: it.day)
             ],
         )
@@ -152,34 +159,63 @@ class _Month:
         time = down.over(within)
         return Excluded(
             reason=reason,
-            hours=float(time.total / 3600),
+            hours=float((time.total + time.unwatched) / 3600),
             intents=self.count("intents", within),
             downtime_s=float(time.bad),
         )
 
-    def _standing(self, objective: Objective, by: BySegment, within: list[Segment]) -> Standing:
-        counts, sampled = by.over(within), MEASURES[objective.kpi].sampled
-        outcome = outcome_of(objective, counts, sampled, self.count("intents", within) > 0)
-        known = Counts() if outcome == "No data" and not counts.bad else counts
-        day = _day(objective, self._month, known)
-        return Standing(
-            value=day.value,
-            shown=words.shown(objective, known),
-            good=day.good,
-            total=day.total,
-            met={"Met": True, "Missed": False}.get(outcome),
-            outcome=outcome,
-        )
+
+def _standing(objective: Objective, counts: Counts) -> Standing:
+    outcome = outcome_of(objective, counts, MEASURES[objective.kpi].sampled)
+    return Standing(
+        **_numbers(objective, counts),
+        shown=words.shown(objective, counts),
+        met={"Met": True, "Missed": False}.get(outcome),
+        outcome=outcome,
+    )
 
 
-def _day(objective: Objective, day: date, counts: Counts) -> Day:
+def _numbers(objective: Objective, counts: Counts) -> Object:
     def plain(number: Fraction) -> int | float:
         return int(number) if number.denominator == 1 else float(number)
 
     value = value_of(objective, counts)
-    return Day(
-        day, plain(counts.good), plain(counts.total), None if value is None else float(value)
+    return {
+        "good": plain(counts.good),
+        "total": plain(counts.total),
+        "unwatched_s": plain(counts.unwatched),
+        "value": None if value is None else float(value),
+    }
+
+
+def _unknown_names(
+    counter: Counter,
+    sla: Sla,
+    policies: Sequence[Policy],
+    period: _Month,
+    results: list[ObjectiveResult],
+) -> Iterator[str]:
+    """A warning, and no error: an SLA can be written before its agent has done anything."""
+
+    def unknown(what: str, name: str, declared: list[str], agent: str | None) -> list[str]:
+        nearest = counter.nearest(what, name, declared, agent)
+        return [] if nearest == name else [words.unknown_name(what, name, nearest, agent)]
+
+    agent = sla.agent
+    if not period.count("intents", period.all):
+        agents = [name for it in policies for name in it.agents]
+        if agent and (warnings := unknown("agent", agent, agents, None)):
+            yield from warnings
+            agent = None
+        for name, value in sla.tags.items():
+            yield from unknown("tag", f"{name}={value}", [], agent)
+    its = [it for it in policies if not (agent and it.agents) or agent in it.agents]
+    actions = [name for it in its for name in it.actions]
+    idle = (
+        it.action for it, result in zip(sla.objectives, results, strict=True) if not result.total
     )
+    for action in dict.fromkeys(filter(None, idle)):
+        yield from unknown("action", action, actions, agent)
 
 
 def _incidents(
@@ -214,7 +250,9 @@ def _interruptions(down: Downtime, period: _Month, now_ns: int) -> list[Interrup
     causes = [(row, f"Intent {row['id']} stood stalled by a failed action.") for row in down.stalls]
     for row in down.outages:
         declared = f"Declared: {row['reason']}" if row["reason"] else "A declared outage."
-        causes.append((row, declared if row["declared"] else _GAPS[row["reason"]]))
+        causes.append(
+            (row, _GAPS[row["reason"]] if row["type"] == "heartbeat.missed" else declared)
+        )
     found = [
         Interruption(
             start=from_ns(row["start"]), end=from_ns(row["end"]), counted_s=float(lost), cause=cause

@@ -105,7 +105,7 @@ def _spent(objective: Objective, month: Counts) -> str | None:
     allowed = budget(objective, month)
     if not month.bad or month.bad < _MOSTLY_SPENT * allowed:
         return None
-    outcome = outcome_of(objective, month, MEASURES[objective.kpi].sampled, any_work=True)
+    outcome = outcome_of(objective, month, MEASURES[objective.kpi].sampled)
     # Early in a month one fault is a large share. That is no news, unless none is allowed.
     if objective.kpi != "downtime" and allowed and month.bad < _FEWEST_FAULTS:
         return None
@@ -118,11 +118,15 @@ def _burn(objective: Objective, recent: dict[int, Counts], service_s: Fraction) 
     allowed = objective.limit / (service_s or 1) if downtime else objective.allowed_share
     for long, short, factor, name in _BURNS:
         windows, least = (recent[long], recent[short]), _far_above(float(allowed), float(factor))
-        burning = all(it.bad and it.bad / it.total > least for it in windows)
+        burning = all(it.bad and _bad_share(it) > least for it in windows)
         if allowed and burning and (downtime or recent[long].bad >= _FEWEST_FAULTS):
-            rate = float(recent[long].bad / recent[long].total / allowed)
+            rate = float(_bad_share(recent[long]) / allowed)
             return f"In the last {name} the budget was spent {rate:,.1f} times as fast as it lasts."
     return None
+
+
+def _bad_share(counts: Counts) -> Fraction:
+    return counts.bad / (counts.total + counts.unwatched)
 
 
 def _far_above(share: float, factor: float, least: float = 0) -> float:

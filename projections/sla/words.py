@@ -22,6 +22,7 @@ from brainloop.projections.sla.measures import MEASURES
 
 _ENDINGS = {
     "deadline": "It missed its deadline",
+    "abandoned": "The agent fell silent",
     "give_up": "The agent gave up",
     "take_over": "A person took it over",
     "hand_off": "It was handed to a person",
@@ -61,19 +62,13 @@ def shown(objective: Objective, counts: Counts) -> str:
         return all((rounded < it, rounded > it) == (number < it, number > it) for it in marks)
 
     digits = next((n for n in range(1 if downtime else 2, 12) if tells(round(number, n))), 12)
-    return _exact(round(number, digits)) + unit
+    return "≥ " * bool(counts.unwatched) + _exact(round(number, digits)) + unit
 
 
 def sentence(objective: Objective, counts: Counts, outcome: Outcome) -> str:
     measure, allowed = MEASURES[objective.kpi], budget(objective, counts)
     if objective.kpi == "downtime":
-        if outcome == "No data":
-            return "No work was recorded, so nothing shows that the service was up."
-        if not counts.bad:
-            return "No downtime was recorded."
-        gap = duration(abs(allowed - counts.bad))
-        margin = f"{gap} more than allowed" if outcome == "Missed" else f"with {gap} to spare"
-        return f"The service was down for {duration(counts.bad)}, {margin}."
+        return _of_downtime(counts, allowed, outcome)
     if outcome == "No data":
         return f"There were no {measure.things}."
     part = counts.good if objective.at_least else counts.bad
@@ -91,11 +86,29 @@ def sentence(objective: Objective, counts: Counts, outcome: Outcome) -> str:
     return f"{found}, with {margin} to spare."
 
 
+def _of_downtime(counts: Counts, allowed: Fraction, outcome: Outcome) -> str:
+    if outcome == "No data":
+        return "No server watched any work, so nothing shows that the service was up."
+    down = f"The service was down for {duration(counts.bad)}"
+    if outcome == "Missed":
+        found = f"{down}, {duration(counts.bad - allowed)} more than allowed."
+    elif not counts.bad:
+        found = "No downtime was recorded."
+    elif counts.unwatched:
+        found = f"{down}."
+    else:
+        found = f"{down}, with {duration(allowed - counts.bad)} to spare."
+    unwatched = (
+        f" For {duration(counts.unwatched)} nothing watched it, so there may have been more."
+    )
+    return found + unwatched * bool(counts.unwatched)
+
+
 def change(objective: Objective, now: Counts, before: Counts, month: date) -> str:
     new, old, name = value_of(objective, now), value_of(objective, before), f"{month:%B}"
     if old is None:
         return f"No data for {name}"
-    if new is None:
+    if new is None or now.unwatched or before.unwatched:
         return f"{name}: {shown(objective, before)}"
     if new == old:
         return f"The same as in {name}"
@@ -119,6 +132,12 @@ def summary(outcomes: list[Outcome], final: bool) -> str:
         text = some(missed, "missed") if missed else some(met, "met")
         text += f", and {unknown} cannot be judged" * bool(unknown)
     return f"{text.capitalize()}." if final else f"So far {text}."
+
+
+def unknown_name(what: str, name: str, nearest: str | None, agent: str | None) -> str:
+    whose = f"Agent {agent!r} has" if agent else "There is"
+    hint = f" The nearest is {nearest!r}." if nearest else ""
+    return f"{whose} no {what} {name!r} so far, so that selects nothing.{hint}"
 
 
 def service_hours(shifts: tuple[Hours, ...]) -> str:

@@ -1,6 +1,7 @@
 """Two months of work in Los Angeles, with a plain table of what was done beside the record."""
 
 import random
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -8,7 +9,11 @@ import pandas
 
 import brainloop
 from brainloop import StepDecision
+from brainloop.domain.alerts import HEARTBEAT, HeartbeatKept
+from brainloop.domain.loop import Stamp
 from brainloop.domain.values import to_ns
+from brainloop.server.service import Service
+from brainloop.store.settings import settings_from
 from tests.support import Clock, act
 
 ZONE = ZoneInfo("America/Los_Angeles")
@@ -48,6 +53,7 @@ OUTAGES = [
     ("2026-11-18 05:00", "2026-11-18 06:00", "other"),
     ("2026-12-01 06:58", "2026-12-01 09:30", "line"),
 ]
+WATCHED = [("2026-10-01", "2026-11-17 07:00"), ("2026-11-17 14:30", "2026-12-05")]
 EDGES = [
     *("2026-11-01 06:59:59", "2026-11-01 07:00", "2026-11-01 08:30", "2026-11-01 09:30"),
     *("2026-11-01 13:59:59", "2026-11-01 14:00", "2026-11-11 05:59:59", "2026-11-11 06:00"),
@@ -57,6 +63,15 @@ EDGES = [
 
 def utc(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+def keep_heartbeat(folder, clock, start_ns, end_ns, project="default"):
+    """As a server would have recorded it, without a beat for each second."""
+    kept, stamp = HeartbeatKept(start_ns=start_ns, end_ns=end_ns), Stamp(clock(), "(server)")
+    with closing(Service(settings_from(folder), clock)) as it:
+        it.committer.write(
+            lambda draft: draft.append(draft.stream(project, HEARTBEAT), kept, stamp)
+        )
 
 
 class Seeded:
@@ -74,6 +89,8 @@ class Seeded:
         self.clock.ns = to_ns(utc("2026-12-05"))
         for start, end, agent in OUTAGES:
             self.client.outage(utc(start), utc(end), agent=agent, reason=NASTY)
+        for start, end in WATCHED:
+            keep_heartbeat(self.folder, self.clock, to_ns(utc(start)), to_ns(utc(end)))
         self.report = self.client.sla_report(file=self.sla, month="2026-11")
 
     def __enter__(self):

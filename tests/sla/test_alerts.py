@@ -45,15 +45,6 @@ def receiver():
         server.shutdown()
 
 
-@pytest.fixture(scope="module")
-def engine(tmp_path_factory):
-    """Keeps one ClickHouse running for the whole file."""
-    folder = tmp_path_factory.mktemp("alerts") / "data"
-    with brainloop.open(folder, clock=Clock(0)) as client:  # so that it fires nobody's timers
-        client.kpis(only=["intents"])
-        yield folder
-
-
 @pytest.fixture
 def site(engine, request, monkeypatch):
     clock, disk = Clock(NOON_NS), SimpleNamespace(used=10, free=90)
@@ -202,7 +193,7 @@ def test_an_approval_that_waits_is_an_episode_until_it_is_answered(site):
     assert site.watch(600) == []
 
 
-def test_a_budget_alerts_while_the_objective_is_still_met(site):
+def test_a_budget_alerts_before_the_objective_is_missed(site):
     sla = """name: shop\nobjectives:
       - {kpi: latency, within_s: 8, at_least: 95%}
       - {kpi: downtime, at_most_minutes: 60}"""
@@ -213,7 +204,7 @@ def test_a_budget_alerts_while_the_objective_is_still_met(site):
     site.client.outage(from_ns(site.clock.ns - 120 * 10**9), from_ns(site.clock.ns))
     assert [kind for kind, _ in site.watch()] == ["burn_rate"] * 2
     assert all("In the last hour" in it.message for it in site.client.alerts())
-    assert [it.met for it in site.client.sla_budgets("shop").objectives] == [True, True]
+    assert [it.met for it in site.client.sla_budgets("shop").objectives] == [True, None]
     site.client.remove_sla("shop")
     assert site.watch(600) == []
 

@@ -109,7 +109,11 @@ def test_a_missing_font_is_named_and_no_pdf_of_boxes_is_written(seeded, tmp_path
     assert not pdf.exists()
 
 
-def test_an_agent_that_never_worked_is_pointed_out(seeded, tmp_path):
+def test_each_command_points_out_a_misspelt_name(seeded, tmp_path):
     (tmp_path / "sla.yaml").write_text(seeded.sla.read_text().replace("agent: line", "agent: Line"))
-    done = run_cli("--data", seeded.folder, "report", tmp_path / "sla.yaml", "--month", "2026-09")
-    assert "No agent is named 'Line'. Those with intents: line, other" in done.stderr
+    for command in (["report"], ["sla", "budgets"], ["sla", "apply"]):
+        done = run_cli("--data", seeded.folder, *command, tmp_path / "sla.yaml")
+        assert (
+            "no agent 'Line' so far, so that selects nothing. The nearest is 'line'" in done.stderr
+        )
+    seeded.client.remove_sla(seeded.report.name)

@@ -9,6 +9,7 @@ import pandas
 import pytest
 from pytest import approx  # noqa: PT013
 
+import brainloop
 from brainloop import BrainLoopError, StepDecision
 from brainloop.dashboards.report import render
 from brainloop.domain.commands import Intent, Run
@@ -16,7 +17,8 @@ from brainloop.domain.sla_views import SlaText
 from brainloop.domain.spans import Span
 from brainloop.server.service import Service
 from brainloop.store.settings import settings_from
-from tests.sla.seeded import OUTAGES, ZONE, utc
+from tests.sla.seeded import OUTAGES, WATCHED, ZONE, utc
+from tests.support import SUPPORT_POLICY
 
 MAINTENANCE = [
     ("2026-11-10 22:00", "2026-11-11 03:30"),
@@ -49,7 +51,10 @@ def seconds(intents):
     flags = numpy.zeros(len(times), bool)
     for start, end in down:
         flags[times.searchsorted(start) : times.searchsorted(end)] = True
-    return calendar(times).assign(down=flags)
+    beat = pandas.Timedelta(seconds=5)
+    beating = numpy.any([(times >= utc(a)) & (times < utc(b) + beat) for a, b in WATCHED], axis=0)
+    governed = times >= intents.start.min().tz_convert(ZONE).normalize()
+    return calendar(times).assign(down=flags, known=flags | (beating & governed))
 
 
 def expected(intents, seconds):
@@ -58,7 +63,7 @@ def expected(intents, seconds):
     tasks = (intents.verdict.dropna() == "right").groupby(intents.task).agg(["sum", "size"])
     good = {
         "latency": (intents.state == "completed") & (intents.latency <= 8),
-        "downtime": ~seconds.down,
+        "downtime": ~seconds.down[seconds.known],
         "review_pass_rate": intents.review.dropna() == "right",
         "action_false_success_rate": tries.how[tries.how != "failed"] == "good",
         "false_success_rate": done.verdict == "right",
@@ -82,17 +87,20 @@ def test_counts_equal_those_of_pandas(seeded, intents, seconds, standing, rows):
     counts = {it.kpi: (standing(it).good, standing(it).total) for it in seeded.report.objectives}
     assert counts == expected(intents.query(rows), seconds.query(rows))
     assert all(total for _, total in counts.values())
+    unwatched_s = standing(seeded.report.objectives[1]).unwatched_s
+    assert unwatched_s == (~seconds.query(rows).known).sum() > 0
 
 
 def test_days_are_local_and_one_lasts_25_hours(seeded, intents, seconds):
     latency, downtime = seeded.report.objectives[:2]
-    for objective, rows in ((latency, intents), (downtime, seconds)):
+    for objective, rows in ((latency, intents), (downtime, seconds[seconds.known])):
         days = rows.query("month == 11 and counts").groupby("day")
         assert {it.day.day: it.total for it in objective.days if it.total} == days.size().to_dict()
     lost = {it.day.day: it.total - it.good for it in downtime.days if it.total}
     assert lost == days.down.sum().to_dict()
     assert downtime.days[0].total == 7 * 3600  # midnight until six
-    assert downtime.without_exclusions.total == (30 * 24 + 1) * 3600
+    whole = downtime.without_exclusions
+    assert whole.total + whole.unwatched_s == (30 * 24 + 1) * 3600
 
 
 def test_what_is_excluded_and_verified_adds_up(seeded, intents, seconds):
@@ -176,6 +184,34 @@ def test_a_slow_run_with_no_timed_parts_still_has_a_cause(seeded):
     assert incident.cause == "It took 12 s."
 
 
+@pytest.mark.parametrize(
+    ("terms", "action", "warnings"),
+    [
+        ("agent: line, tags: {task: 3}", "grade", []),
+        ("agent: Lime", "grade", ["There is no agent 'Lime'", "The nearest is 'line'."]),
+        ("tags: {tsak: 3}", "grade", ["There is no tag 'tsak=3'", "The nearest is 'task=3'."]),
+        ("agent: line, tags: {task: 11x}", "grade", ["Agent 'line' has no tag", "is 'task=11'."]),
+        ("agent: line", "Grde", ["Agent 'line' has no action 'Grde'", "The nearest is 'grade'."]),
+    ],
+)
+def test_a_name_that_selects_nothing_is_told_with_the_nearest(seeded, terms, action, warnings):
+    objective = f"{{kpi: action_failure_rate, action: {action}, at_most: 1%}}"
+    sla = f"{{name: n, {terms}, objectives: [{objective}]}}"
+    for month in ("2026-11", "2026-08"):  # with work, and with none
+        found = seeded.client.sla_budgets(text=sla, month=month).warnings
+        assert len(found) == bool(warnings)
+        assert all(it in found[0] for it in warnings)
+
+
+def test_before_any_work_the_policy_s_names_are_known(seeded):
+    sla = "{name: n, agent: support, objectives: [{kpi: recovery_rate, action: %s, at_least: 9%%}]}"
+    with brainloop.open(seeded.folder, project="new", clock=seeded.clock) as client:
+        client.apply_policy(SUPPORT_POLICY)
+        assert client.sla_report(text=sla % "refund").warnings == []
+        [warning] = client.sla_report(text=sla % "refnud").warnings
+    assert warning.endswith("The nearest is 'refund'.")
+
+
 def test_a_stored_sla_is_replaced_by_its_name_and_removed(seeded):
     client = seeded.client
     first = client.apply_sla(seeded.sla)
@@ -183,7 +219,7 @@ def test_a_stored_sla_is_replaced_by_its_name_and_removed(seeded):
     assert client.apply_sla(seeded.sla) == first
     second = client.apply_sla(SlaText(text=first.text.replace("minutes: 3", "minutes: 600")))
     assert client.slas() == [second]
-    assert client.sla_budgets(first.name, month="2026-11").objectives[1].met
+    assert client.sla_budgets(first.name, month="2026-11").objectives[1].limit == 600
     assert client.remove_sla(first.name) == []
     with pytest.raises(BrainLoopError, match="Stored: none"):
         client.sla_report(first.name)

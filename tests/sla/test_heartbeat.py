@@ -1,15 +1,20 @@
-"""The time for which no server ran is downtime."""
+"""A gap in the heartbeat is downtime, and time that no server watched is unknown."""
 
 from contextlib import closing
+from functools import partial
 
+import pytest
 from pytest import approx  # noqa: PT013
 
 import brainloop
+from brainloop.domain.commands import Intent, Run
+from brainloop.domain.spans import Span
 from brainloop.domain.values import from_ns
-from brainloop.server.heartbeat import beat
+from brainloop.server import heartbeat
+from brainloop.server.heartbeat import beat, latest_beats
 from brainloop.server.service import Service
 from brainloop.store.settings import settings_from
-from tests.support import Server, eventually
+from tests.support import Clock, Server, eventually
 
 SLA = "name: n\nobjectives: [{kpi: downtime, at_most_minutes: 3}]"
 
@@ -41,14 +46,14 @@ def test_gaps_count_once_and_a_stop_only_where_agents_have_keys(either_store, fo
 
 def test_a_real_server_beats_and_records_the_gap_before_it_started(folder):
     with closing(Service(settings_from(folder))) as beside:
-        last_beat = lambda: beside.committer.store.recorder.mark("heartbeat")  # noqa: E731
+        beats = partial(beside.committer.read, latest_beats)
         with Server(folder) as server:
             server.key("ana", "viewer")
-            first = last_beat()
-            eventually(lambda: last_beat() != first)
-        assert last_beat().endswith("stopped")
-        crashed_ns = int(first) - 3600 * 10**9
-        beside.committer.store.recorder.set_mark("heartbeat", str(crashed_ns))
+            first = beats()
+            eventually(lambda: beats() != first)
+        assert beats().stopped
+        beside.clock = Clock(first.last_ns - 3600 * 10**9)
+        beat(beside)  # the last before a crash
         with Server(folder) as server, server.client("ana", "viewer") as viewer:
             assert viewer.kpis(only=["downtime_s"])["downtime_s"] == approx(3600, abs=300)
             assert viewer.sla_budgets(text=SLA).met is False
@@ -69,3 +74,59 @@ def test_a_report_counts_the_time_since_the_last_server_died(folder, clock):
         clock.advance(60)
         beat(server)
         assert client.sla_report(text=SLA, month="2026-09").objectives[0].value == 21
+
+
+# One minute of the month counts, 14:14 to 14:15 on 21 September. The clock starts 40 s before it.
+MINUTE = """name: n
+service_hours: {days: mon, from: "14:14", to: "14:15"}
+maintenance:
+  - {from: 2026-09-01 00:00, to: 2026-09-21 00:00}
+  - {from: 2026-09-22 00:00, to: 2026-10-01 00:00}
+objectives: [{kpi: downtime, at_most_minutes: 0.25}]"""
+
+
+@pytest.mark.parametrize(
+    ("work", "served_s", "down_s", "outcome", "shown", "unwatched_s", "kpi"),
+    [
+        ("governed", 100, 0, "Met", "0 min", 0, 0),
+        ("governed", 100, 12, "Met", "12 s", 0, 12),
+        ("governed", 80, 0, "Met", "≥ 0 min", 15, 0),
+        ("governed", 80, 6, "Not enough evidence", "≥ 6 s", 15, 6),
+        ("governed", 60, 0, "Not enough evidence", "≥ 0 min", 35, 0),
+        ("governed", 0, 0, "No data", "–", 60, None),
+        ("imported", 100, 0, "No data", "–", 60, None),
+        ("imported", 0, 6, "Not enough evidence", "≥ 6 s", 54, 6),
+        ("imported", 0, 18, "Missed", "≥ 18 s", 42, 18),
+    ],
+)
+def test_downtime_is_met_only_if_the_unwatched_time_could_not_have_missed_it(
+    engine, clock, monkeypatch, work, served_s, down_s, outcome, shown, unwatched_s, kpi
+):
+    project, start_ns = f"{work}-{served_s}-{down_s}", clock.ns
+    monkeypatch.setattr(heartbeat, "_RECORD_EVERY_NS", 30 * 10**9)
+    with (
+        brainloop.open(engine, project=project, clock=clock) as client,
+        closing(Service(settings_from(engine), clock)) as server,
+    ):
+        server.committer.store.recorder.set_mark("heartbeat", "")
+        monkeypatch.setattr(server.committer.store, "projects", lambda: [project])
+        if work == "governed":
+            client.open_intent("Work", agent="bot")
+        else:
+            run = Span(id="s", kind="run", start_ns=start_ns + 50 * 10**9, end_ns=start_ns + 10**11)
+            client.send(None, Run(intent=Intent(id="i", goal="Work", agent="bot"), spans=(run,)))
+        for second in range(0, served_s + 1, 5) if served_s else ():
+            clock.ns = start_ns + second * 10**9
+            beat(server, last=second == served_s)
+        clock.ns = start_ns + 200 * 10**9
+        if down_s:
+            client.outage(*(from_ns(start_ns + (40 + it) * 10**9) for it in (0, down_s)))
+
+        assert client.kpis(only=["downtime_s"])["downtime_s"] == kpi
+        for make in (client.sla_budgets, client.sla_report):
+            report = make(text=MINUTE, month="2026-09")
+            [it] = report.objectives
+            assert (it.outcome, it.shown, it.unwatched_s) == (outcome, shown, unwatched_s)
+        beat(server), clock.advance(1), beat(server)
+        again = client.sla_report(text=MINUTE, month="2026-09", checkpoint=report.checkpoint.text)
+        assert again == report

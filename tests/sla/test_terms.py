@@ -129,5 +129,5 @@ def test_exact_counts_decide_and_rounding_never_hides_a_miss(index, good, total,
         parse_sla(EXAMPLE).objectives[index],
         Counts(Fraction(good), Fraction(total)),
     )
-    assert outcome_of(objective, counts, MEASURES[objective.kpi].sampled, any_work=True) == outcome
+    assert outcome_of(objective, counts, MEASURES[objective.kpi].sampled) == outcome
     assert words.shown(objective, counts) == shown
