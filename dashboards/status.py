@@ -56,7 +56,7 @@ def in_full(visit: Visit) -> None:
             )
             for it in visit.pipeline
         )
-        look.show(look.table(("Stage", "State"), rows, "tr"))
+        look.show(look.table(("Component", "State"), rows, "tr"))
     with record, look.card("The record"):
         _verification(visit)
 

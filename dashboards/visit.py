@@ -12,7 +12,7 @@ from msgspec import Struct
 
 from brainloop.dashboards import address
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.pipeline import Stage
+from brainloop.domain.pipeline import Component
 from brainloop.domain.values import Object, zone_named
 from brainloop.domain.views import Caller
 from brainloop.sdk.client import Client
@@ -33,7 +33,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 class Visit(Struct, kw_only=True):
     client: Client
     caller: Caller
-    pipeline: list[Stage]
+    pipeline: list[Component]
     zone: ZoneInfo
     agent: str | None
     period: str = "all"
@@ -46,7 +46,7 @@ class Visit(Struct, kw_only=True):
 
     @property
     def fresh(self) -> bool:
-        """Whether to wait for the newest events. Past a broken stage they would never come."""
+        """Whether to wait for the newest events. Past a broken component they would never come."""
         return all(it.ok for it in self.pipeline)
 
     @property
