@@ -39,7 +39,7 @@ def apply_policy(terminal: Terminal, file: str) -> None:
 
 
 @command("approve")
-@click.argument("version")
+@click.argument("version", metavar="NAME@N")
 def approve_policy(terminal: Terminal, version: str) -> None:
     """Be the second person for a change that waits."""
     _tell(terminal, terminal.client.approve_policy(version))
@@ -80,7 +80,7 @@ def show_policy(terminal: Terminal, version: str) -> None:
 @click.argument("name")
 @click.option("--role", required=True, type=click.Choice(["agent", "approver", "viewer", "admin"]))
 def create_key(terminal: Terminal, name: str, role: Any) -> None:
-    """Make a key. An agent key's name is its agent."""
+    """Create a key, and print it once. An agent key's NAME is its agent."""
     key = terminal.client.create_key(name, role)
     click.echo("Keep this key now: only its hash is stored.", err=True)
     terminal.show(key, lambda it: click.echo(it.key))
@@ -112,9 +112,8 @@ def rebuild(terminal: Terminal) -> None:
 policy = click.Group(
     "policy",
     [check_policy, apply_policy, approve_policy, roll_back_policy, list_policies, show_policy],
-    help="Check, apply and roll back policies.",
+    help="Draft, check, apply and roll back policies.",
 )
-keys = click.Group("keys", [create_key, list_keys, revoke_keys], help="Make and revoke API keys.")
-
-
-SECTIONS = {"Administer": [policy, keys, rebuild]}
+keys = click.Group(
+    "keys", [create_key, list_keys, revoke_keys], help="Create, list and revoke API keys."
+)

@@ -10,6 +10,7 @@ from brainloop.cli import (
     harness,
     importing,
     incidents,
+    keyring,
     operating,
     people,
     reading,
@@ -19,13 +20,30 @@ from brainloop.cli import (
 )
 from brainloop.cli.base import settings
 
-_MODULES = (
-    *(demo, serving, importing, gates, reading, incidents, slas, people),
-    *(evidence, administration, reflexes, harness, operating),
-)
-_SECTIONS = {
-    title: [command for it in _MODULES for command in it.SECTIONS.get(title, ())]
-    for title in ("Start", "Look", "Step in", "Prove", "Administer")
+_sla, _webhooks = slas.SECTIONS["Administer"]
+_SECTIONS: dict[str, list[click.Command]] = {
+    "Start": [demo.demo, importing.import_, serving.up, gates.mcp_proxy],
+    "Measure": [
+        *(reading.kpi, reading.list_, people.verdict, importing.verdicts),
+        *(slas.report, _sla, people.outage, slas.alerts, _webhooks),
+    ],
+    "Investigate": [
+        *(incidents.show, incidents.explain, incidents.causes),
+        *(incidents.diff, incidents.what_if, incidents.replay),
+    ],
+    "Govern": [administration.policy, incidents.backtest, reflexes.reflex, harness.harness],
+    "Step in": [
+        *(people.approve, people.deny, people.reconcile, people.supply),
+        *(people.pause, people.resume, people.cancel, people.take_over, people.halt),
+    ],
+    "Audit": [
+        *(evidence.checkpoint, evidence.verify, evidence.export),
+        *(evidence.erase, evidence.legal_hold, evidence.archive, keyring.keyring),
+    ],
+    "Operate": [
+        *(administration.keys, operating.doctor),
+        *(operating.backup, operating.restore, administration.rebuild),
+    ],
 }
 
 
@@ -34,7 +52,7 @@ class _Sections(click.Group):
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(f"{it.name:10}", it.get_short_help_str(64)) for it in commands]
+                    [(f"{it.name:10}", it.get_short_help_str(80)) for it in commands]
                 )
 
 
@@ -44,6 +62,9 @@ class _Sections(click.Group):
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(package_name="brainloop")
-@settings
+@settings(hidden=False)
 def main(**_: object) -> None:
-    """Control, audit and observability for LLM agents. Start with `brainloop demo`."""
+    """Control, audit and observability for LLM agents. Start with `brainloop demo`.
+
+    A command exits with 0, with 1 if a check found something, or with 2 on bad input.
+    """

@@ -7,26 +7,20 @@ from typing import TYPE_CHECKING
 import click
 
 from brainloop.cli.base import FOUND_SOMETHING, Terminal, command
-from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
     from brainloop.server.doctor import Check
     from brainloop.server.recovery import BackedUp, Restored
-    from brainloop.store.settings import Settings
-
-
-def _whole_store(terminal: Terminal) -> "Settings":
-    if terminal.url:
-        message = "This covers every project, so it needs the store itself: leave out the URL."
-        raise BrainLoopError("ERR_INVALID", message)
-    return terminal.settings
 
 
 @command()
-@click.argument("file", required=False, type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="The same as FILE.")
+@click.argument("file", required=False, type=Path)
+@click.option("-o", "--output", type=Path, metavar="FILE", help="The same as the argument.")
 def backup(terminal: Terminal, file: Path | None, output: Path | None) -> None:
-    """Write every project's events to one file, also under load."""
+    """Write every project's events to one file, also under load.
+
+    Without FILE, it goes into this folder, named after the time.
+    """
     from brainloop.cli.render import say
     from brainloop.server.recovery import back_up
 
@@ -37,18 +31,20 @@ def backup(terminal: Terminal, file: Path | None, output: Path | None) -> None:
             say("Keep that file apart, and delete older ones: it would undo an erasure.", "yellow")
 
     dated = Path(f"brainloop-{datetime.now(UTC):%Y%m%d-%H%M%S}.jsonl.gz")
-    terminal.show(back_up(_whole_store(terminal), file or output or dated), tell)
+    terminal.show(back_up(terminal.whole_store(), file or output or dated), tell)
 
 
 @command()
-@click.option("--from", "source", required=True, metavar="kafka|FILE")
-@click.option("--until", type=click.IntRange(0), metavar="N", help="Give up the events after N.")
+@click.option("--from", "source", required=True, metavar="kafka|FILE", help="Or a backup.")
+@click.option(
+    "--last-event", "--until", type=click.IntRange(0), metavar="N", help="Give up those after it."
+)
 @click.option(
     "--keys",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The subjects' keys, which `backup` wrote beside its file.",
 )
-def restore(terminal: Terminal, source: str, until: int | None, keys: Path | None) -> None:
+def restore(terminal: Terminal, source: str, last_event: int | None, keys: Path | None) -> None:
     """Fill an empty store from Kafka or a backup."""
     from brainloop.cli.render import say
     from brainloop.server import recovery
@@ -59,7 +55,7 @@ def restore(terminal: Terminal, source: str, until: int | None, keys: Path | Non
         for warning in it.warnings:
             say(warning, "yellow")
 
-    terminal.show(recovery.restore(_whole_store(terminal), source, until, keys), tell)
+    terminal.show(recovery.restore(terminal.whole_store(), source, last_event, keys), tell)
 
 
 @command()
@@ -82,6 +78,3 @@ def doctor(terminal: Terminal) -> int:
     ok = all(it.ok is not False for it in checks)
     terminal.show({"ok": ok, "checks": checks}, lambda _: table([""] * 3, map(row, checks), False))
     return 0 if ok else FOUND_SOMETHING
-
-
-SECTIONS = {"Administer": [doctor, backup, restore]}

@@ -1,19 +1,21 @@
 """What people do to intents and agents."""
 
+from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from brainloop.cli.base import Terminal, command, pairs
-from brainloop.cli.reading import moment
+from brainloop.cli.filters import time_option, warn_of_unknown_names, zone_option
 from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
-    from brainloop.domain.views import Answer
+    from brainloop.domain.views import Answer, IntentView
 
 _intent = click.argument("intent_id", metavar="ID")
 _step = click.argument("step", required=False)
-_reason = click.option("--reason", default="", help="Goes on the record.")
+_reason = click.option("--reason", metavar="TEXT", default="", help="Goes on the record.")
 
 
 def _tell(terminal: Terminal, answer: "Answer") -> None:
@@ -29,9 +31,20 @@ def _only(intent_id: str, steps: list[str]) -> str:
     raise BrainLoopError("ERR_NOT_WAITING", f"{which}. See `brainloop show {intent_id}`.")
 
 
-def _waiting(terminal: Terminal, intent_id: str) -> str:
-    waits = terminal.client.intent(intent_id).waiting
-    return _only(intent_id, [wait.step for wait in waits if wait.needs != "input"])
+def _waiting(intent: "IntentView") -> str:
+    return _only(intent.id, [wait.step for wait in intent.waiting if wait.needs != "input"])
+
+
+def _check_params(intent: "IntentView", step: str, names: list[str]) -> None:
+    """A misspelt name would add a param, and leave the one that was meant as it is."""
+    for action in (it for wait in intent.waiting if wait.step == step for it in wait.actions):
+        declared = (intent.actions or {}).get(action.action_type)
+        schema: Any = declared and declared.params
+        known = {*action.params, *(schema or {}).get("properties", ())}
+        if unknown := [it for it in names if it not in known]:
+            has = ", ".join(sorted(known)) or "none"
+            message = f"{action.action_type} has no param {unknown[0]!r}. It has: {has}."
+            raise BrainLoopError("ERR_INVALID", message)
 
 
 def _json_or_text(text: str) -> Any:
@@ -45,17 +58,20 @@ def _json_or_text(text: str) -> Any:
 @_step
 @_reason
 @click.option(
-    "--set", "changes", multiple=True, callback=pairs, metavar="PARAM=VALUE", help="Amend it."
+    "--set", "changes", multiple=True, callback=pairs, metavar="PARAM=VALUE", help="Amend the step."
 )
 def approve(
     terminal: Terminal, intent_id: str, step: str | None, reason: str, changes: dict[str, str]
 ) -> None:
     """Approve a held step, or have a failed action tried again.
 
-    STEP can be left out when only one thing waits. An amended step is judged again.
+    STEP can be left out when only one thing waits. An amended step is ruled on again, and if it
+    is held again, someone else must approve it.
     """
+    intent = terminal.client.intent(intent_id)
+    step = step or _waiting(intent)
+    _check_params(intent, step, list(changes))
     params = {name: _json_or_text(value) for name, value in changes.items()} or None
-    step = step or _waiting(terminal, intent_id)
     _tell(terminal, terminal.client.approve(intent_id, step, reason=reason, params=params))
 
 
@@ -65,7 +81,7 @@ def approve(
 @_reason
 def deny(terminal: Terminal, intent_id: str, step: str | None, reason: str) -> None:
     """Deny a held step, or let a failed action go. The Brain is told why."""
-    step = step or _waiting(terminal, intent_id)
+    step = step or _waiting(terminal.client.intent(intent_id))
     _tell(terminal, terminal.client.deny(intent_id, step, reason=reason))
 
 
@@ -100,7 +116,7 @@ def reconcile(
 @command()
 @_intent
 @click.argument("value")
-@click.option("--step", help="The question that this answers. All of them, unless given.")
+@click.option("--step", metavar="STEP", help="The question that this answers, if not all of them.")
 def supply(terminal: Terminal, intent_id: str, value: str, step: str | None) -> None:
     """Give an intent information, as JSON or text."""
     _tell(terminal, terminal.client.supply(intent_id, _json_or_text(value), step=step))
@@ -109,8 +125,15 @@ def supply(terminal: Terminal, intent_id: str, value: str, step: str | None) -> 
 @command()
 @_intent
 @click.argument("finding", type=click.Choice(["right", "wrong"]))
-@click.option("--action-id", help="Judge one action, not the intent.")
+@click.option("--action-id", metavar="ACTION_ID", help="Judge one action, not the intent.")
 @click.option("--conversation", is_flag=True, help="ID is a conversation: judge its last intent.")
+@click.option(
+    "--source",
+    type=click.Choice(["person", "program", "check"]),
+    default="person",
+    show_default=True,
+    help="Who found it.",
+)
 @click.option("--basis", type=click.Choice(["sample", "complaint"]), help="Why it was looked at.")
 @_reason
 def verdict(terminal: Terminal, intent_id: str, finding: Any, **fields: Any) -> None:
@@ -152,14 +175,14 @@ def take_over(terminal: Terminal, intent_id: str, reason: str) -> None:
 
 
 @command()
-@click.option("--agent", metavar="NAME")
+@click.option("--agent", metavar="NAME", help="Reject its steps, in new intents too.")
 @click.option("--action", metavar="NAME", help="Only this action.")
 @click.option("--lift", is_flag=True, help="End the halt.")
 @_reason
 def halt(
     terminal: Terminal, agent: str | None, action: str | None, lift: bool, reason: str
 ) -> None:
-    """The stop button. Without options, list the halts in force."""
+    """Stop an agent, or one of its actions. With no options, list the halts."""
     from brainloop.cli import render
 
     client = terminal.client
@@ -167,23 +190,26 @@ def halt(
         raise click.UsageError("Name the --agent.")
     halts = client.halt(agent, action=action, lift=lift, reason=reason) if agent else client.halts()
     terminal.show(halts, render.halts)
+    if agent and not lift:
+        _check_agent(terminal, agent)
+
+
+def _check_agent(terminal: Terminal, agent: str) -> None:
+    """Afterwards, and only as a warning: a halt must not wait for ClickHouse, or fail with it."""
+    with suppress(BrainLoopError):
+        if not any(agent in it.agents for it in terminal.client.policies()):
+            warn_of_unknown_names(terminal, {"agent": agent})
 
 
 @command()
-@click.option("--from", "--start", "start", required=True, metavar="TIME")
-@click.option("--to", "--end", "end", required=True, metavar="TIME")
-@click.option("--tz", default="UTC", show_default=True, help="The zone of those times.")
+@time_option("--from", "start", required=True, help="A time, or an age such as 2h.")
+@time_option("--to", "end", required=True, help="When it was over.")
+@zone_option
 @click.option("--agent", metavar="NAME", help="All agents, unless given.")
 @_reason
-def outage(terminal: Terminal, start: str, end: str, tz: str, **fields: Any) -> None:
-    """Declare downtime."""
-    declared = terminal.client.outage(moment(start, tz), moment(end, tz), **fields)
+def outage(terminal: Terminal, start: datetime, end: datetime, tz: str, **fields: Any) -> None:
+    """Declare downtime, for KPIs and SLAs."""
+    declared = terminal.client.outage(start, end, **fields)
     terminal.show(declared, lambda it: click.echo(f"Recorded an outage of {it.end - it.start}."))
-
-
-SECTIONS = {
-    "Step in": [
-        *(approve, deny, reconcile, supply, verdict),
-        *(pause, resume, cancel, take_over, halt, outage),
-    ]
-}
+    if fields["agent"]:
+        _check_agent(terminal, fields["agent"])

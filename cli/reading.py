@@ -1,18 +1,18 @@
 """`kpi` and `list`."""
 
-import re
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar
 
 import click
 
-from brainloop.cli.base import Terminal, command, pairs
+from brainloop.cli import filters as picking
+from brainloop.cli.base import Terminal, command, pairs, warn
+from brainloop.cli.filters import moment as moment
+from brainloop.cli.filters import warn_of_unknown_names
 from brainloop.domain.lifecycle import STATES
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-_UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 _FILTERS = (
     click.option("--since", metavar="TIME", help="A date, a time, or an age such as 24h or 7d."),
     click.option("--until", metavar="TIME", help="Up to this moment, and not including it."),
@@ -42,62 +42,50 @@ def filters(function: F) -> F:
     return function
 
 
-def moment(text: str, tz: str) -> datetime:
-    from brainloop.domain.values import zone_named
-    from brainloop.ingest.times import parse_time
-
-    if age := re.fullmatch(r"(\d{1,4})([mhdw])", text):
-        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
-    return parse_time(text + "-01" * bool(re.fullmatch(r"\d{4}-\d\d", text)), zone_named(tz))
-
-
 @command()
-@filters
 @click.option(
     "--by",
-    metavar="DIM",
+    metavar="GROUP",
     help="agent, action, model, policy, state, conversation, verdict_source, tag, tag:KEY, minute, "
     "hour, day, week or month.",
 )
-@click.option("--only", metavar="KPI,…", default="", help="Just these figures, which is quicker.")
-@click.option("--explain", is_flag=True, help="Say what each figure means.")
-def kpi(
-    terminal: Terminal, since: str | None, until: str | None, only: str, explain: bool, **query: Any
-) -> None:
-    """Show the KPIs, over all time unless told."""
+@click.option("--only", metavar="KPI,…", default="", help="Just these KPIs, which is quicker.")
+@click.option("--explain", is_flag=True, help="List every KPI, and say what it means.")
+@picking.filters
+def kpi(terminal: Terminal, only: str, explain: bool, **query: Any) -> None:
+    """Show the KPIs, over all time by default."""
     from brainloop.cli import render_figures
 
-    client, tz = terminal.client, query["tz"]
-    names = only.replace(",", " ").split()
-    figures = client.kpis(
-        only=names, since=since and moment(since, tz), until=until and moment(until, tz), **query
-    )
+    client, names = terminal.client, only.replace(",", " ").split()
+    figures = client.kpis(only=names, **query)
     terminal.show(
         figures,
         lambda it: render_figures.kpis(it, client.kpi_definitions(), query["by"], names, explain),
     )
+    rows = figures if query["by"] else [figures]
+    if not any(row[name] for row in rows for name in names or ["intents"]):
+        warn_of_unknown_names(terminal, query)
 
 
 @command("list")
-@click.option("--false-success", is_flag=True, help="Completed, and found to be wrong.")
-@click.option("--state", type=click.Choice(STATES))
-@click.option("--verdict", type=click.Choice(["right", "wrong", "none"]))
+@click.option("--false-success", is_flag=True, help="Completed, and judged wrong.")
 @click.option("--waiting", is_flag=True, help="For an approval, a recovery or input.")
-@click.option("--having", metavar="KPI", help="The intents behind this figure.")
+@click.option("--state", type=click.Choice(STATES), metavar="STATE", help=", ".join(STATES) + ".")
+@click.option("--verdict", type=click.Choice(["right", "wrong", "none"]), help="The latest one.")
+@click.option("--having", metavar="KPI", help="The intents behind this KPI.")
+@click.option("--search", metavar="TEXT", help="In ids, tags, messages, params and outputs.")
 @click.option("--order", type=click.Choice(["newest", "oldest", "slowest", "random"]))
-@click.option("--seed", type=int, help="The same seed gives the same random order.")
-@click.option("--search", metavar="TEXT", help="In ids, tags, messages, parameters and outputs.")
-@click.option("--limit", type=int, default=50, show_default=True)
-@click.option("--offset", type=int, default=0)
-@filters
-def list_(terminal: Terminal, since: str | None, until: str | None, tz: str, **query: Any) -> None:
-    """List intents, newest first unless told."""
+@click.option("--seed", type=int, metavar="N", help="The same seed gives the same random order.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", default=50, show_default=True)
+@click.option("--offset", type=click.IntRange(0), metavar="N", default=0, help="Skip so many.")
+@picking.filters
+def list_(terminal: Terminal, tz: str, **query: Any) -> None:
+    """List intents, newest first by default."""
     from brainloop.cli import render_figures
 
-    rows = terminal.client.intents(
-        since=since and moment(since, tz), until=until and moment(until, tz), **query
-    )
+    rows = terminal.client.intents(**query)
     terminal.show(rows, lambda it: render_figures.intents(it, tz, query["limit"]))
-
-
-SECTIONS = {"Look": [kpi, list_]}
+    if not rows:
+        warn_of_unknown_names(terminal, query)
+        if query["search"]:
+            warn("Content that has a subject is encrypted. That and archives are not searched.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -12,9 +11,6 @@ from brainloop.cli.base import printable
 from brainloop.domain import views
 from brainloop.domain.requests import Halt
 from brainloop.sdk.wording import STATE_TONES
-
-if TYPE_CHECKING:
-    pass
 
 STYLES = {
     "good": "green",
@@ -46,7 +42,10 @@ def table(
     grid = Table(*columns, box=None, pad_edge=False, show_header=header, header_style="dim")
     for row in rows:
         grid.add_row(*(it if isinstance(it, Text) else Text(printable(it)) for it in row))
-    console.print(grid)
+    for segments in console.render_lines(grid, pad=False):
+        line = Text.assemble(*((it.text, it.style or "") for it in segments))
+        line.rstrip()  # rich pads the last column, and the padding wraps in a narrower window
+        console.print(line, soft_wrap=True)
 
 
 def state_text(state: str) -> Text:
@@ -90,6 +89,9 @@ def policy(view: views.PolicyView) -> None:
 
 
 def policies(versions: list[views.PolicyView]) -> None:
+    if not versions:
+        say("No policies. Put one in force with `brainloop policy apply FILE`.")
+        return
     rows = (
         [
             it.version,
@@ -104,14 +106,17 @@ def policies(versions: list[views.PolicyView]) -> None:
 
 
 def keys(listed: list[views.KeyView]) -> None:
+    if not listed:
+        say("No keys. Create one with `brainloop keys create NAME --role ROLE`.")
+        return
     table(
-        ["Name", "Role", "Made (UTC)"],
+        ["Name", "Role", "Created (UTC)"],
         ([it.name, it.role, f"{it.created_at:%Y-%m-%d %H:%M}"] for it in listed),
     )
 
 
 def halts(in_force: list[Halt]) -> None:
     for it in in_force:
-        say(f"Halted: {it.action or 'every step'} of {it.agent}. {it.reason}", "red")
+        say(f"Halted: {it.action or 'every step'} of {it.agent}. {it.reason}".rstrip(), "red")
     if not in_force:
         say("No halt is in force.")

@@ -15,10 +15,15 @@ _ROLES = ("api", "relay", "projector", "worker", "dashboard")
 
 
 def serving(function: Callable[..., None]) -> Callable[..., None]:
-    host = click.option("--host", default="127.0.0.1", show_default=True)
+    host = click.option("--host", metavar="ADDRESS", default="127.0.0.1", show_default=True)
     text = "Of the API. The dashboard takes the next one."
     port = click.option(
-        "--port", type=click.IntRange(0, 65535), default=8470, show_default=True, help=text
+        "--port",
+        type=click.IntRange(0, 65535),
+        metavar="N",
+        default=8470,
+        show_default=True,
+        help=text,
     )
     dashboard = click.option("--no-dashboard", is_flag=True, help="Serve all but the dashboard.")
     return host(port(dashboard(function)))
@@ -30,7 +35,7 @@ def serving(function: Callable[..., None]) -> Callable[..., None]:
     "--role", "roles", multiple=True, type=click.Choice(_ROLES), help="Run only these, not all."
 )
 def up(terminal: Terminal, host: str, port: int, no_dashboard: bool, roles: Iterable[str]) -> None:
-    """Serve the API and the dashboard, and keep Kafka and ClickHouse fed."""
+    """Serve the API and the dashboard, and run the background work."""
     serve_all(terminal, host, port, not no_dashboard, {}, roles=roles or _ROLES)
 
 
@@ -69,6 +74,3 @@ def serve_all(
         api_url=terminal.url,
     )
     serve(it, announce)
-
-
-SECTIONS = {"Start": [up]}

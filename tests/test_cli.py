@@ -1,6 +1,23 @@
-import pytest
+import json
 
+import pytest
+from click.testing import CliRunner
+
+from brainloop.cli.main import main
 from tests.support import ROOT, SUPPORT_POLICY, looked_up, refund, run_cli
+
+
+def invoke(*arguments, code=0, env=None):
+    """In this process, since starting Python costs more than most commands."""
+    done = CliRunner().invoke(main, list(map(str, arguments)), env=env, catch_exceptions=False)
+    assert done.exit_code == code, done.output
+    done.json = json.loads(done.stdout) if "--json" in arguments else None
+    return done
+
+
+@pytest.fixture
+def cli(folder):
+    return lambda *arguments, **options: invoke("--data", folder, *arguments, **options)
 
 
 def test_people_s_commands(client, cli):
@@ -8,12 +25,9 @@ def test_people_s_commands(client, cli):
     client.propose("i1", refund(200))
     assert cli("deny", "i1", "--reason", "No photo.", "--json").json["code"] == "ERR_DENIED"
     client.propose("i1", refund(300))
-    assert (
-        cli("approve", "i1", "--set", "amount=90", "--json").json["contracts"][0]["params"][
-            "amount"
-        ]
-        == 90
-    )
+    assert "It has: amount, order." in cli("approve", "i1", "--set", "amont=90", code=2).stderr
+    [contract] = cli("approve", "i1", "--set", "amount=90", "--json").json["contracts"]
+    assert contract["params"] == {"order": "W1", "amount": 90}
     assert [cli(it, "i1", "--json").json["state"] for it in ("pause", "resume", "cancel")] == [
         "paused",
         "waiting_external",
@@ -42,14 +56,40 @@ def test_commands_work_beside_a_server_and_through_it(client, cli, server):
     remote = {"BRAINLOOP_URL": server.url, "BRAINLOOP_KEY": key}
     assert cli("rebuild", "--json").json["events"] == 8
     assert (
-        run_cli("kpi", "--json", env=remote).json["actions"]
+        invoke("kpi", "--json", env=remote).json["actions"]
         == cli("kpi", "--json").json["actions"]
         == 1
     )
-    assert run_cli("pause", "i1", "--json", env=remote, code=2).json["code"] == "ERR_FORBIDDEN"
+    assert invoke("pause", "i1", "--json", env=remote, code=2).json["code"] == "ERR_FORBIDDEN"
     cli("keys", "revoke", "vic")
-    assert "revoked" in run_cli("list", env=remote, code=2).stderr
-    assert "--port" in cli("up", "--port", server.url.rpartition(":")[2], code=2).stderr
+    assert "revoked" in invoke("list", env=remote, code=2).stderr
+    port = server.url.rpartition(":")[2]
+    assert "--port" in run_cli("up", "--data", server.folder, "--port", port, code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("kpi", "list", "show i1", "verify", "checkpoint", "backup", "replay --all", "rebuild"),
+        *("halt --agent support", "erase ana", "keys list", "policy rollback", "alerts"),
+    ],
+)
+def test_a_mistyped_data_folder_is_named_and_not_made(cli, folder, tmp_path, line):
+    assert f"There is no data folder {folder}." in cli(*line.split(), code=2).stderr
+    (tmp_path / "notes.txt").touch()
+    assert "is not a data folder" in invoke("--data", tmp_path, *line.split(), code=2).stderr
+    assert [it.name for it in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_a_misspelt_name_does_not_pass_for_nothing_happened(client, cli):
+    looked_up(client, "i1", tags={"site": "ningbo"})
+    assert "Did you mean 'support'?" in cli("kpi", "--agent", "suport", "--json").stderr
+    assert "Did you mean 'support'?" in cli("halt", "--agent", "suport").stderr
+    assert "Did you mean 'site=ningbo'?" in cli("list", "--tag", "sight=ningbo").stderr
+    assert "There are: look_up_order." in cli("kpi", "--by", "day", "--action", "x").stderr
+    assert "'defualt' has no intents" in cli("list", "--project", "defualt").stderr
+    assert cli("list", "--agent", "support", "--state", "failed").stderr == ""
+    assert cli("halt", "--agent", "support").stderr == ""
 
 
 def test_users_text_cannot_drive_the_terminal(client, cli):
@@ -58,6 +98,7 @@ def test_users_text_cannot_drive_the_terminal(client, cli):
         assert "[red]x[/]" in printed
         assert ":smile:" in printed
         assert "\x1b" not in printed
+        assert " \n" not in printed
 
 
 @pytest.mark.parametrize(
@@ -66,7 +107,12 @@ def test_users_text_cannot_drive_the_terminal(client, cli):
         (("show", "nope"), "no intent 'nope'"),
         (("kpi", "--by", "colour"), "Cannot group by 'colour'"),
         (("kpi", "--tz", "Mars"), "not a time zone"),
-        (("kpi", "--since", "01/02/2026"), "either way round"),
+        (("kpi", "--since", "01/02/2026"), "with the year first"),
+        (("kpi", "--until", "2026-01", "--since", "2026-02"), "must be later"),
+        (("list", "--bogus"), "No such option"),
+        (("list", "--key", "k"), "give its --url too"),
+        (("erase", "ana", "--url", "http://127.0.0.1:1", "--project", "p"), "the key decides"),
+        (("backup", "--url", "http://127.0.0.1:1"), "not a server"),
         (("list", "--limit", "0"), "limit"),
         (("policy", "check", "missing.yaml"), "Cannot read missing.yaml"),
         (("policy", "check", ROOT / "README.md"), "README.md:"),
@@ -74,7 +120,7 @@ def test_users_text_cannot_drive_the_terminal(client, cli):
         (("kpi", "--data", SUPPORT_POLICY), "data folder"),
     ],
 )
-def test_bad_input_exits_2_with_its_cause(cli, arguments, cause):
+def test_bad_input_exits_2_with_its_cause(client, cli, arguments, cause):
     done = cli(*arguments, "--json", code=2)
     assert cause in done.stderr
     assert cause in done.json["detail"]
