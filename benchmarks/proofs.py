@@ -59,9 +59,7 @@ def main(intents: int) -> None:
         row("`checkpoint`, from nothing", events, "events", client.checkpoint)
         row("`verify`", events, "events", client.verify)
         row("`erase`", 1, "subjects", lambda: client.erase("customer-0"))
-        row(
-            "`archive --no-compact`", events, "events", lambda: client.archive(now(), compact=False)
-        )
+        row("`archive`", events, "events", lambda: client.archive(now()))
         row("`verify`, all archived", events, "events", client.verify)
 
 

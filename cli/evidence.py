@@ -11,7 +11,7 @@ from brainloop.cli.keyring import keyring
 from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
-    from brainloop.domain.custody import LegalHold
+    from brainloop.domain.retention import LegalHold
 
 _TEST = """from pathlib import Path
 
@@ -23,6 +23,9 @@ HERE = Path(__file__).parent
 def test_{name}():
     brainloop.{call}
 """
+_compact = click.option(
+    "--compact", is_flag=True, help="Compact even a large store. All rulings wait meanwhile."
+)
 
 
 @command()
@@ -97,7 +100,7 @@ def checkpoint(terminal: Terminal, extends: str | None) -> int:
 
 @command()
 @click.argument("subject")
-@click.option("--compact", is_flag=True, help="Rewrite PostgreSQL's table too. Rulings wait.")
+@_compact
 def erase(terminal: Terminal, subject: str, compact: bool) -> None:
     """Destroy one person's data, and keep proofs and KPIs.
 
@@ -113,18 +116,17 @@ def erase(terminal: Terminal, subject: str, compact: bool) -> None:
 @command()
 @click.option("--before", required=True, metavar="DATE", help="A date, a time, or an age: 184d.")
 @click.option("--tz", default="UTC", show_default=True, help="The zone of that date.")
-@click.option("--no-compact", is_flag=True, help="Leave the store's file as large as it is.")
-def archive(terminal: Terminal, before: str, tz: str, no_compact: bool) -> None:
+@_compact
+def archive(terminal: Terminal, before: str, tz: str, compact: bool) -> None:
     """Move the content of ended intents into compressed files.
 
-    They still verify and replay. Legal holds are skipped. Writes wait while the store is
-    compacted, so do this at a quiet time.
+    They still verify and replay. Legal holds are skipped.
     """
     from brainloop.cli import render_evidence
     from brainloop.cli.reading import moment
 
-    done = terminal.client.archive(moment(before, tz), compact=not no_compact)
-    terminal.show(done, render_evidence.archiving)
+    done = terminal.client.archive(moment(before, tz), compact=compact)
+    terminal.show(done, lambda it: render_evidence.archiving(it, compacted=compact))
 
 
 @command("place")

@@ -38,11 +38,11 @@ def back_up(terminal: Terminal, file: Path) -> None:
 @click.argument("file", type=Path)
 def restore(terminal: Terminal, file: Path) -> None:
     """Bring back subjects' keys, except those that were erased."""
-    from brainloop.store import custody
+    from brainloop.store import erasure
 
     store = _committer(terminal).store
-    custody.restore_keys(store, file)
-    missing = custody.missing_keys(store)
+    erasure.restore_keys(store, file)
+    missing = erasure.missing_keys(store)
     told = missing or "The keyring has every subject's key."
     terminal.show(
         {"keys": len(store.keyring.ids()), "missing": missing}, lambda _: click.echo(told)
@@ -55,11 +55,11 @@ def abandon(terminal: Terminal) -> None:
     """Give up on lost keys: their subjects count as erased."""
     from brainloop.domain.loop import Stamp
     from brainloop.server.local import local_caller
-    from brainloop.store import custody
+    from brainloop.store import erasure
 
     caller = local_caller(terminal.project, terminal.actor)
     stamp = Stamp(time.time_ns(), caller.name)
-    count = custody.abandon_keys(_committer(terminal), caller.project, stamp)
+    count = erasure.abandon_keys(_committer(terminal), caller.project, stamp)
     terminal.show({"subjects": count}, lambda _: click.echo(f"Subjects given up: {count:,}."))
 
 

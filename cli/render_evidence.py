@@ -3,8 +3,10 @@
 from rich.filesize import decimal
 
 from brainloop.cli.render import say, short, table
-from brainloop.domain.custody import Archiving, Erasure, LegalHold
 from brainloop.domain.proofs import Verification
+from brainloop.domain.retention import Archiving, Erasure, LegalHold
+
+_COMPACT = "Run this again with --compact at a quiet time: all rulings wait for that."
 
 
 def _counted(count: int, noun: str) -> str:
@@ -48,26 +50,22 @@ def erasure(done: Erasure, *, compacted: bool) -> None:
             "yellow",
         )
     if done.uncompacted:
-        say(
-            "PostgreSQL's files keep their old rows until it reuses the space. To rewrite the "
-            "table, erase again with --compact at a quiet time: all rulings wait for it.",
-            "yellow",
-        )
+        say(f"The store's files still hold their old rows. {_COMPACT}", "yellow")
     say("Earlier backups of the keyring still hold the key: replace them.", "dim")
 
 
-def archiving(done: Archiving) -> None:
+def archiving(done: Archiving, *, compacted: bool) -> None:
     if done.intents:
         say(
             f"Archived {_counted(done.intents, 'intent')}: {decimal(done.moved_bytes)} of events "
             f"became {decimal(done.archive_bytes)} in {_counted(len(done.files), 'file')}."
         )
     else:
-        say("Nothing was archived.")
+        say("Nothing was archived." + " The store is now compacted." * compacted)
     if done.held:
         say(f"Skipped for a legal hold: {_counted(done.held, 'intent')}.", "yellow")
-    if done.unpublished:
-        say(f"Skipped until Kafka has them: {_counted(done.unpublished, 'intent')}.", "yellow")
+    if done.uncompacted:
+        say(f"The store's files are as large as before. {_COMPACT}", "yellow")
 
 
 def legal_holds(holds: list[LegalHold]) -> None:

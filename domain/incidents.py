@@ -154,7 +154,7 @@ class Progress(Struct):
     total: int = 0
 
 
-class Tally(Struct):
+class IntentCounts(Struct):
     """Intents, and of those the ones with each verdict."""
 
     intents: int = 0
@@ -195,13 +195,13 @@ class Backtest(Struct, kw_only=True):
     erased: int
     unreadable: int  # their keys or archives are missing
     ungoverned: int  # intents of agents that it would not govern, which are left out
-    denied: Tally
-    asked: Tally
-    contradicted: Tally
-    rerouted: Tally
-    caught: Tally  # any of those four
-    newly_denied: Tally  # at a step that really went through
-    newly_allowed: Tally  # at a step that the policy of the time rejected or held
+    denied: IntentCounts
+    asked: IntentCounts
+    contradicted: IntentCounts
+    rerouted: IntentCounts
+    caught: IntentCounts  # any of those four
+    newly_denied: IntentCounts  # at a step that really went through
+    newly_allowed: IntentCounts  # at a step that the policy of the time rejected or held
     rules: list[RuleFigures]  # most intents first, and those that never fired last
     never_fired: list[str]
     unevaluable: list[RuleFigures]
@@ -210,3 +210,6 @@ class Backtest(Struct, kw_only=True):
 
 class Pair(Value, frozen=True, kw_only=True):
     other: Id | None = None  # a right run of the same task, unless given
+
+
+Tally = IntentCounts

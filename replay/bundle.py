@@ -14,7 +14,7 @@ from tempfile import TemporaryDirectory
 import msgspec
 from eventsourcing.persistence import StoredEvent
 
-from brainloop.domain import merkle, notes
+from brainloop.domain import merkle, signed_notes
 from brainloop.domain.envelope import envelope_of, hash_of, mismatch, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.project import PolicyChange, PolicyProposed
@@ -48,9 +48,9 @@ def manifest_of(project: str, intent_id: str, checkpoint: Checkpoint, hashes: li
 def check_bundle(bundle: Bundle, kept: Checkpoint | None = None) -> Verification:
     found = Verification(ok=False, at=datetime.now(UTC), events=0, checkpoint=None)
     with suppress(BrainLoopError):
-        found.checkpoint = notes.parse_checkpoint(bundle.checkpoint)
+        found.checkpoint = signed_notes.parse_checkpoint(bundle.checkpoint)
     checkpoint = found.checkpoint
-    if not (checkpoint and notes.is_signed(checkpoint)):
+    if not (checkpoint and signed_notes.is_signed(checkpoint)):
         found.fault = Fault(message="The signature of the bundle's checkpoint does not hold.")
         return found
     for included in bundle.events:
@@ -60,7 +60,7 @@ def check_bundle(bundle: Bundle, kept: Checkpoint | None = None) -> Verification
         found.events += 1
     hashes = [hash_of(bytes(it.event)) for it in bundle.events]
     manifest = manifest_of(bundle.project, bundle.intent_id, checkpoint, hashes)
-    if notes.signed_text(bundle.manifest, checkpoint.verifier) != manifest:
+    if signed_notes.signed_text(bundle.manifest, checkpoint.verifier) != manifest:
         message = "These are not the events that were exported: one was added, moved or left out."
     elif kept is None:
         message = None
@@ -108,7 +108,7 @@ def _fault_in(included: Included, checkpoint: Checkpoint) -> Fault | None:
 
 
 def _conflict(bundle: Bundle, checkpoint: Checkpoint, kept: Checkpoint) -> str | None:
-    if not notes.is_signed(kept):
+    if not signed_notes.is_signed(kept):
         return "The signature of the kept checkpoint does not hold."
     proof = bundle.consistency if kept.size == bundle.since else ()
     if kept.origin != checkpoint.origin:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Raw
 
-from brainloop.domain import custody, merkle
+from brainloop.domain import merkle, retention
 from brainloop.domain.envelope import Recorded, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import Ruling
@@ -59,7 +59,7 @@ def _gathered(store: EventStore, project: str, intent_id: str) -> Iterator[tuple
     for each in ids:
         for position, recorded in read(INTENT + each):
             if recorded.withheld:
-                raise custody.unavailable(recorded.withheld, each)
+                raise retention.unavailable(recorded.withheld, each)
             if isinstance(recorded.event, Ruling):
                 policies |= {recorded.event.policy, recorded.event.trial}
             yield position, recorded

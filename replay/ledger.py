@@ -13,7 +13,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from brainloop.domain.incidents import RuleFigures, Tally
+from brainloop.domain.incidents import IntentCounts, RuleFigures
 from brainloop.domain.judgement import exceeds
 from brainloop.domain.policy import Policy, Quota
 
@@ -124,10 +124,10 @@ class Ledger:
                 own[place[0]] += amount
                 used = max(0.0, round(used + amount, 9))
 
-    def totals(self) -> dict[str, Tally]:
+    def totals(self) -> dict[str, IntentCounts]:
         query = f"SELECT {_COUNTS} FROM hits WHERE (effect = 'allow' OR rule NOT IN shadows) AND "
         return {
-            name: Tally(*self._database.execute(query + condition).fetchone())
+            name: IntentCounts(*self._database.execute(query + condition).fetchone())
             for name, condition in _TOTALS.items()
         }
 

@@ -2,9 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 
-from brainloop.domain import notes
+from brainloop.domain import signed_notes
 from brainloop.domain.envelope import Envelope, envelope_of, hash_of, mismatch
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
@@ -13,7 +12,8 @@ from brainloop.domain.proofs import Checkpoint, Fault, leaf_of
 from brainloop.replay.chain import EXPLANATIONS, misplaced
 from brainloop.store.application import EventStore
 from brainloop.store.archive import file_of
-from brainloop.store.custody import EARLY
+from brainloop.store.content_reader import is_erased
+from brainloop.store.erasure import EARLY, key_ids_of
 from brainloop.store.signer import Signer
 
 _PAGE_EVENTS = 4096
@@ -28,7 +28,7 @@ class _Found(Exception):
         self.fault = fault
 
 
-class Audit:
+class Verifier:
     """One pass in the log's order, in flat memory. It needs no subject's key."""
 
     def __init__(self, store: EventStore, signer: Signer) -> None:
@@ -62,7 +62,7 @@ class Audit:
 
     def _check_signatures(self, checkpoints: dict[str, Checkpoint]) -> None:
         for name, checkpoint in checkpoints.items():
-            if not notes.is_signed(checkpoint):
+            if not signed_notes.is_signed(checkpoint):
                 raise _Found(Fault(message=f"The signature of {name} does not hold."))
 
     def _check_roots(self, checkpoints: dict[str, Checkpoint]) -> None:
@@ -153,19 +153,17 @@ class Audit:
         self.archived[envelope.project] += 1
 
     def _check_erased(self, row: Row, envelope: Envelope) -> None:
-        key_id = envelope.key_id or self._last_key_id(envelope)
-        erased = key_id and self._store.contents.is_erased(envelope.project, key_id)
-        if envelope.withheld != "erased" or not erased:
+        if envelope.withheld != "erased" or not self._has_erasure(envelope):
             raise _at(row, "Its content was removed, and the log records no erasure of it.")
         self.erased[envelope.project] += 1
 
-    def _last_key_id(self, envelope: Envelope) -> str | None:
-        """An intent can name its subject late."""
-        stream_id = f"{envelope.project}/{envelope.stream.removeprefix(EARLY)}"
-        for last in self._store.recorder.select_events(stream_id, desc=True, limit=1):
-            with suppress(BrainLoopError):
-                return envelope_of(last.state).key_id
-        return None
+    def _has_erasure(self, envelope: Envelope) -> bool:
+        """Of its own key, or else of another that its intent has used."""
+        recorder, project = self._store.recorder, envelope.project
+        if envelope.key_id and is_erased(recorder, project, envelope.key_id):
+            return True
+        intent = f"{project}/{envelope.stream.removeprefix(EARLY)}"
+        return any(is_erased(recorder, project, it) for it in key_ids_of(recorder, intent))
 
 
 def _at(row: Row, message: str) -> _Found:

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 import msgspec
 
-from brainloop.domain import custody, proofs
+from brainloop.domain import proofs, retention
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.proofs import Checkpoint, CheckpointQuery, Verification
 from brainloop.domain.requests import Nothing
@@ -26,26 +26,26 @@ LAST_VERIFICATION: Operation[Verification | None] = Operation(
     PEOPLE)
 EXPORT = Operation("export", "GET", "/v1/intents/{intent_id}/bundle", CheckpointQuery,
                    proofs.Bundle, PEOPLE, heavy=True)
-ERASE = Operation("erase", "POST", "/v1/erasures", custody.EraseRequest, custody.Erasure, ADMINS,
-                  heavy=True)
-LEGAL_HOLDS = Operation("legal_holds", "GET", "/v1/legal-holds", Nothing, list[custody.LegalHold],
-                        PEOPLE)
-LEGAL_HOLD = Operation("legal_hold", "POST", "/v1/legal-holds", custody.LegalHoldRequest,
-                       list[custody.LegalHold], ADMINS)
-ARCHIVE = Operation("archive", "POST", "/v1/archives", custody.ArchiveRequest, custody.Archiving,
-                    ADMINS, heavy=True)
+ERASE = Operation("erase", "POST", "/v1/erasures", retention.EraseRequest, retention.Erasure,
+                  ADMINS, heavy=True)
+LEGAL_HOLDS = Operation("legal_holds", "GET", "/v1/legal-holds", Nothing,
+                        list[retention.LegalHold], PEOPLE)
+LEGAL_HOLD = Operation("legal_hold", "POST", "/v1/legal-holds", retention.LegalHoldRequest,
+                       list[retention.LegalHold], ADMINS)
+ARCHIVE = Operation("archive", "POST", "/v1/archives", retention.ArchiveRequest,
+                    retention.Archiving, ADMINS, heavy=True)
 # fmt: on
 
 
 class AsyncEvidence(AsyncArea):
     async def checkpoint(self, *, extends: Kept | None = None) -> Checkpoint:
         """Keep its `text`. That it `extends` an earlier one is checked here, not by the server."""
-        from brainloop.domain import notes
+        from brainloop.domain import signed_notes
 
         kept = read_checkpoint(extends) if extends else None
         answer = await self.connection.call(CHECKPOINT, _since(kept))
-        signed = notes.parse_checkpoint(answer.text)
-        if not all(notes.is_signed(it) for it in (signed, kept) if it):
+        signed = signed_notes.parse_checkpoint(answer.text)
+        if not all(signed_notes.is_signed(it) for it in (signed, kept) if it):
             raise BrainLoopError("ERR_LOG_FORKED", "A checkpoint's signature does not hold.")
         if kept and not signed.extends(kept, answer.proof):
             message = f"The log's first {kept.size:,} events are not those of the kept checkpoint."
@@ -68,14 +68,14 @@ class AsyncEvidence(AsyncArea):
         events = b",\n".join(map(msgspec.json.encode, bundle.events))  # each on its own line
         return b"%b\n%b\n]}\n" % (opening.removesuffix(b"]}"), events)
 
-    async def erase(self, subject: str, *, compact: bool = False) -> custody.Erasure:
+    async def erase(self, subject: str, *, compact: bool = False) -> retention.Erasure:
         """It cannot be undone. The subject's open intents are cancelled.
 
         If the answer is `uncompacted`, call again with `compact` when all rulings can wait.
         """
         return await self.connection.call(ERASE, {"subject": subject, "compact": compact})
 
-    async def legal_holds(self) -> list[custody.LegalHold]:
+    async def legal_holds(self) -> list[retention.LegalHold]:
         return await self.connection.call(LEGAL_HOLDS)
 
     async def legal_hold(
@@ -85,13 +85,13 @@ class AsyncEvidence(AsyncArea):
         subject: str | None = None,
         reason: str = "",
         release: bool = False,
-    ) -> list[custody.LegalHold]:
+    ) -> list[retention.LegalHold]:
         """Keeps an intent, or all of a subject's, from being archived or erased."""
         request = {"intent_id": intent_id, "subject": subject, "reason": reason, "release": release}
         return await self.connection.call(LEGAL_HOLD, request)
 
-    async def archive(self, before: datetime, *, compact: bool = True) -> custody.Archiving:
-        """With `compact`, the space goes back to the disk, and writes wait meanwhile."""
+    async def archive(self, before: datetime, *, compact: bool = False) -> retention.Archiving:
+        """If the answer is `uncompacted`, call again with `compact` when all rulings can wait."""
         return await self.connection.call(ARCHIVE, {"before": before, "compact": compact})
 
 
@@ -108,12 +108,12 @@ class Evidence(Area):
 
 def read_checkpoint(kept: Kept) -> Checkpoint:
     """A file holds what `brainloop checkpoint` printed, or is an SLA report."""
-    from brainloop.domain import notes  # agents never need the cryptography that it loads
+    from brainloop.domain import signed_notes  # agents never need the cryptography that it loads
 
     if isinstance(kept, Checkpoint):
         kept = kept.text
     is_text = isinstance(kept, str) and "\n" in kept
-    return notes.parse_checkpoint(str(kept) if is_text else read_report(kept)[0])
+    return signed_notes.parse_checkpoint(str(kept) if is_text else read_report(kept)[0])
 
 
 def _since(kept: Checkpoint | None) -> CheckpointQuery:

@@ -6,7 +6,7 @@ from functools import partial
 import msgspec
 from msgspec.structs import replace
 
-from brainloop.domain import custody, notes, proofs
+from brainloop.domain import proofs, retention, signed_notes
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.loop import Stamp
 from brainloop.domain.proofs import Checkpoint, Fault, Verification
@@ -14,14 +14,14 @@ from brainloop.domain.requests import Nothing
 from brainloop.domain.values import from_ns
 from brainloop.domain.views import Caller
 from brainloop.replay.export import export
-from brainloop.replay.verify import Audit
+from brainloop.replay.verify import Verifier
 from brainloop.server.backend import Backend, every
-from brainloop.store import custody as keeping
-from brainloop.store import outbox, retention
+from brainloop.store import archiving, erasure, legal_holds
 from brainloop.store.opening import open_store
 from brainloop.store.signer import Signer
 
 _VERIFIED = "verified/"
+_COMPACTED_UP_TO_EVENTS = 250_000  # unasked. All rulings wait for it, for some seconds at most.
 
 
 class Evidence(Backend):
@@ -44,8 +44,8 @@ class Evidence(Backend):
 
     def checkpoint_kept(self, text: str) -> Checkpoint:
         """Raises unless its signature holds and the signed tree extends it."""
-        kept = notes.parse_checkpoint(text)
-        if not notes.is_signed(kept):
+        kept = signed_notes.parse_checkpoint(text)
+        if not signed_notes.is_signed(kept):
             raise BrainLoopError("ERR_INVALID", "The signature of that checkpoint does not hold.")
         signed = self._signer.checkpoint()
         if not signed.extends(kept, self._signer.consistency(kept.size, signed.size)):
@@ -55,24 +55,28 @@ class Evidence(Backend):
 
     def verify(self, caller: Caller, request: proofs.VerifyRequest) -> Verification:
         """Checks every event, chain and signature, and that the log extends a kept checkpoint."""
-        kept = None if request.checkpoint is None else notes.parse_checkpoint(request.checkpoint)
+        kept = (
+            None
+            if request.checkpoint is None
+            else signed_notes.parse_checkpoint(request.checkpoint)
+        )
         with open_store(self.settings) as store:
-            audit = Audit(store, Signer(self.settings, store.recorder))
-            fault = audit.first_fault(kept)
-            remarks = [keeping.missing_keys(store, caller.project)]
-        if not (fault or audit.signed or kept):
-            remarks.append("Nothing had been signed yet, so a cut tail could not have shown.")
+            verifier = Verifier(store, Signer(self.settings, store.recorder))
+            fault = verifier.first_fault(kept)
+            notes = [erasure.missing_keys(store, caller.project)]
+        if not (fault or verifier.signed or kept):
+            notes.append("Nothing had been signed yet, so a cut tail could not have shown.")
         if not fault and kept and kept.origin != self._signer.checkpoint().origin:
-            remarks.append("The log is now signed by another key than the kept checkpoint was.")
+            notes.append("The log is now signed by another key than the kept checkpoint was.")
         found = Verification(
             ok=fault is None,
             at=from_ns(self.clock()),
-            events=audit.events,
-            checkpoint=audit.signed if fault else self._signer.checkpoint(),
+            events=verifier.events,
+            checkpoint=verifier.signed if fault else self._signer.checkpoint(),
             fault=fault and _as_seen_from(caller.project, fault),
-            erased=audit.erased[caller.project],
-            archived=audit.archived[caller.project],
-            notes=list(filter(None, remarks)),
+            erased=verifier.erased[caller.project],
+            archived=verifier.archived[caller.project],
+            notes=list(filter(None, notes)),
         )
         with self._signer.tree() as tree:
             tree.put(_VERIFIED + caller.project, msgspec.json.encode(found))
@@ -92,51 +96,46 @@ class Evidence(Backend):
             signer = Signer(self.settings, store.recorder)
             return export(store, signer, caller.project, intent_id, query.since)
 
-    def erase(self, caller: Caller, request: custody.EraseRequest) -> custody.Erasure:
+    def erase(self, caller: Caller, request: retention.EraseRequest) -> retention.Erasure:
         """Destroys a subject's key, and with it the content of their intents. Facts remain."""
-        project, stamp, store = caller.project, self._stamp(caller), self.committer.store
-        key_id = self.committer.write(
-            partial(keeping.record_erasure, project, request.subject, stamp)
+        project, stamp = caller.project, self._stamp(caller)
+        key_ids = self.committer.write(
+            partial(erasure.record_erasure, project, request.subject, stamp)
         )
-        done = custody.Erasure(already=True)
-        if key_id:
-            done = keeping.carry_out(self.committer, project, key_id, stamp)
-        # On PostgreSQL, compacting would stop a whole cluster, and its log keeps the text anyway.
-        if request.compact or (done.were_clear and not self.settings.store):
-            store.recorder.compact()
-        else:
-            done.uncompacted = bool(done.were_clear)
+        done = retention.Erasure(already=True)
+        if key_ids:
+            done = erasure.carry_out(self.committer, project, key_ids[0], stamp)
+        if done.were_clear or request.compact:
+            done.uncompacted = not self._compact(at_any_size=request.compact)
         if done.were_clear:
             self._project_again()
-        if key_id:  # last, so that a second call finishes a broken one
-            store.keyring.destroy([key_id])
+        if key_ids:  # last, so that a second call finishes a broken one
+            self.committer.store.keyring.destroy(key_ids)
         return done
 
-    def legal_holds(self, caller: Caller, _: Nothing) -> list[custody.LegalHold]:
+    def legal_holds(self, caller: Caller, _: Nothing) -> list[retention.LegalHold]:
         """The legal holds in force."""
-        return self.committer.read(lambda draft: list(keeping.holds(draft.store, caller.project)))
+        return self.committer.read(
+            lambda draft: list(legal_holds.in_force(draft.store, caller.project))
+        )
 
     def legal_hold(
-        self, caller: Caller, request: custody.LegalHoldRequest
-    ) -> list[custody.LegalHold]:
+        self, caller: Caller, request: retention.LegalHoldRequest
+    ) -> list[retention.LegalHold]:
         """Keeps an intent, or all of a subject's, from archiving and erasure, or releases it."""
         self.committer.write(
-            partial(keeping.set_hold, caller.project, request, self._stamp(caller))
+            partial(legal_holds.set_hold, caller.project, request, self._stamp(caller))
         )
         return self.legal_holds(caller, Nothing())
 
-    def archive(self, caller: Caller, request: custody.ArchiveRequest) -> custody.Archiving:
+    def archive(self, caller: Caller, request: retention.ArchiveRequest) -> retention.Archiving:
         """Moves the content of intents that ended before a date into compressed files."""
-        recorder = self.committer.store.recorder
-        outbox.publish_pending(self.settings)
-        published = outbox.published(recorder) if self.settings.kafka else None
-        done = retention.archive(
-            self.committer, caller.project, request.before, published, self._stamp(caller)
-        )
-        if request.compact and done.events:
-            recorder.compact()
-            if not self.settings.kafka:  # the topic would bring the content back
-                self._project_again()
+        stamp = self._stamp(caller)
+        done = archiving.archive(self.committer, caller.project, request.before, stamp)
+        if done.events or request.compact:
+            done.uncompacted = not self._compact(at_any_size=request.compact)
+        if done.events:
+            self._project_again()
         return done
 
     @property
@@ -145,6 +144,14 @@ class Evidence(Backend):
 
     def _stamp(self, caller: Caller) -> Stamp:
         return Stamp(self.clock(), caller.name)
+
+    def _compact(self, *, at_any_size: bool) -> bool:
+        """Whether it did."""
+        recorder = self.committer.store.recorder
+        if not at_any_size and recorder.position() > _COMPACTED_UP_TO_EVENTS:
+            return False
+        recorder.compact()
+        return True
 
     def _project_again(self) -> None:
         """ClickHouse keeps a copy of clear content, for search."""

@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Struct
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.store.vault import vault
+from brainloop.store.keyring_files import open_database
 
 _NONCE_BYTES = 12
 # An erased subject keeps a row with no key and no id, which ties them to no event.
@@ -59,7 +59,7 @@ class Keyring:
         return sha256(salt).hexdigest()[:16] if salt else None
 
     def make(self) -> str:
-        with vault(self.file, _SCHEMA) as database:
+        with open_database(self.file, _SCHEMA) as database:
             database.execute("INSERT OR IGNORE INTO keyring VALUES (1, ?)", [os.urandom(32)])
         return self.id() or ""
 
@@ -83,7 +83,7 @@ class Keyring:
         return {key_id for key_id, _ in self._rows("id IS NOT NULL")}
 
     def destroy(self, key_ids: Iterable[str]) -> None:
-        with vault(self.file) as database:
+        with open_database(self.file) as database:
             statement = "UPDATE subjects SET id = NULL, secret = NULL WHERE id = ?"
             database.executemany(statement, [(it,) for it in key_ids])
             database.commit()
@@ -97,7 +97,7 @@ class Keyring:
         foreign = file.exists() and _salt_in(file) != _salt_in(self.file)
         if foreign or file.resolve() == self.file.resolve():
             raise BrainLoopError("ERR_INVALID", f"{file} is in the way: choose another file.")
-        with vault(self.file) as database, vault(file, _SCHEMA) as copy:
+        with open_database(self.file) as database, open_database(file, _SCHEMA) as copy:
             database.backup(copy)
             return int(copy.execute("SELECT count(id) FROM subjects").fetchone()[0])
 
@@ -108,14 +108,14 @@ class Keyring:
         if _salt_in(self.file) not in (b"", salt):
             message = f"{file} is the backup of another keyring than {self.file}. Move that away."
             raise BrainLoopError("ERR_INVALID", message)
-        with vault(file) as backup, vault(self.file, _SCHEMA) as database:
+        with open_database(file) as backup, open_database(self.file, _SCHEMA) as database:
             database.execute("INSERT OR IGNORE INTO keyring VALUES (1, ?)", [salt])
             rows = backup.execute("SELECT * FROM subjects")
             database.executemany("INSERT OR IGNORE INTO subjects VALUES (?, ?, ?)", rows)
 
     @contextmanager
     def _opened(self) -> Iterator[sqlite3.Connection]:
-        with vault(self.file) as database:
+        with open_database(self.file) as database:
             database.create_function("keyed_hash", 3, _keyed_hash, deterministic=True)
             yield database
 
@@ -132,7 +132,7 @@ def _keyed_hash(salt: bytes, project: str, subject: str) -> bytes:
 
 
 def _salt_in(file: Path) -> bytes:
-    with suppress(BrainLoopError), vault(file) as database:
+    with suppress(BrainLoopError), open_database(file) as database:
         for (salt,) in database.execute("SELECT salt FROM keyring").fetchall():
             return bytes(salt)
     return b""

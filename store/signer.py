@@ -10,15 +10,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from brainloop.domain import merkle, notes
+from brainloop.domain import merkle, signed_notes
 from brainloop.domain.envelope import hash_of
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
 from brainloop.domain.merkle import HASH_BYTES, Frontier
 from brainloop.domain.proofs import Checkpoint, leaf_of
+from brainloop.store.keyring_files import open_database
 from brainloop.store.recorder import Recorder
 from brainloop.store.settings import Settings
-from brainloop.store.vault import vault
 
 # A tile holds up to 256 hashes of one level: leaves, or roots of full tiles of the level below.
 _HEIGHT = 8
@@ -44,7 +44,7 @@ class Tree:
 
     def latest(self) -> Checkpoint | None:
         note = self.get("checkpoint")
-        return notes.parse_checkpoint(note.decode()) if note else None
+        return signed_notes.parse_checkpoint(note.decode()) if note else None
 
     def hashes(self, level: int, start: int, end: int) -> list[bytes]:
         query = (
@@ -82,7 +82,7 @@ class Signer:
 
     @contextmanager
     def tree(self, *, exclusive: bool = False) -> Iterator[Tree]:
-        with vault(self.file, _SCHEMA) as database:
+        with open_database(self.file, _SCHEMA) as database:
             if exclusive:
                 database.execute("BEGIN IMMEDIATE")
             yield Tree(database)
@@ -96,7 +96,7 @@ class Signer:
 
     def sign(self, text: str) -> str:
         with self.tree(exclusive=True) as tree:
-            return notes.sign(text, _secret(tree))
+            return signed_notes.sign(text, _secret(tree))
 
     def consistency(self, old_size: int, size: int) -> tuple[bytes, ...]:
         if old_size > size:
@@ -136,7 +136,7 @@ class Signer:
                 return latest
             tree.append(0, size, leaves)
             size += len(leaves)
-            signed = notes.sign_checkpoint(size, tree.subtree(0, size), _secret(tree))
+            signed = signed_notes.sign_checkpoint(size, tree.subtree(0, size), _secret(tree))
             tree.put("checkpoint", signed.text.encode())
             return signed
 

@@ -1,4 +1,5 @@
 import json
+import os
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 
@@ -8,7 +9,8 @@ import zstandard
 import brainloop
 from brainloop import BrainLoopError
 from brainloop.domain.values import from_ns
-from brainloop.store import outbox, retention
+from brainloop.server import evidence
+from brainloop.store import archiving
 from tests.evidence.records import Database, holding, refunded, store_of
 from tests.support import SUPPORT_POLICY, looked_up
 
@@ -16,7 +18,7 @@ LATER = datetime.now(UTC) + timedelta(days=1)
 
 
 def test_an_archive_frees_space_and_changes_nothing_else(database, client, monkeypatch):
-    monkeypatch.setattr(retention, "_FILE_EVENTS", 50)
+    monkeypatch.setattr(archiving, "_FILE_EVENTS", 50)
     for n in range(20):
         note = " ".join(sha256(b"%d %d" % (n, word)).hexdigest() for word in range(50))
         refunded(client, f"i{n}", f"W9900{n}", constraints={"note": note})
@@ -53,7 +55,7 @@ def test_only_what_ended_before_the_date_and_is_not_held_is_archived(folder, clo
         client.legal_hold("held")
         client.legal_hold(subject="zoe")
 
-        done = client.archive(from_ns(clock.ns), compact=False)
+        done = client.archive(from_ns(clock.ns))
 
     [file] = (folder / "archive").iterdir()
     lines = zstandard.decompress(file.read_bytes()).splitlines()
@@ -63,7 +65,7 @@ def test_only_what_ended_before_the_date_and_is_not_held_is_archived(folder, clo
 
 def test_an_archived_subject_stays_encrypted_and_can_still_be_erased(client, folder):
     refunded(client, "hers", "W770077007", subject="zoe")
-    client.archive(LATER, compact=False)
+    client.archive(LATER)
     [file] = (folder / "archive").iterdir()
     assert b"W770077007" not in zstandard.decompress(file.read_bytes())
     assert client.replay("hers").replayed == 1
@@ -77,7 +79,7 @@ def test_a_changed_or_missing_archive_file_is_named(client, folder):
     refunded(client, "i1")
     with store_of(folder) as store:
         before = store.recorder.log(0, 1000, 10**6)[1]
-        client.archive(LATER, compact=False)
+        client.archive(LATER)
         after = store.recorder.log(0, len(before), 10**6)[1]
         assert before == [store.archive.whole(it) for it in after] != after
     [file] = (folder / "archive").iterdir()
@@ -103,20 +105,34 @@ def test_a_changed_event_is_not_moved(client, folder):
         client.archive(LATER)
 
 
-def test_what_kafka_does_not_have_yet_stays(kafka, client, monkeypatch):
-    refunded(client, "i1")
-    assert client.archive(LATER, compact=False).intents == 1
-    refunded(client, "i2", "W2")
-    monkeypatch.setattr(outbox, "publish_pending", lambda _: None)  # as if a relay were behind
-    done = client.archive(LATER, compact=False)
-    assert (done.intents, done.unpublished) == (0, 1)
+def test_kafka_does_not_bring_archived_content_back_into_clickhouse(database, kafka, client):
+    refunded(client, "old", "W770077007")
+    looked_up(client, "open", "W110011001")
+    assert len(client.intents(search="W770077007")) == 1
+    rows = client.intents()
+
+    client.archive(LATER)
+
+    assert (client.intents(), client.intents(search="W770077007")) == (rows, [])
+    assert [it.id for it in client.intents(search="W110011001")] == ["open"]
+
+
+def test_a_large_store_is_compacted_only_when_that_is_asked_for(client, folder, monkeypatch):
+    monkeypatch.setattr(evidence, "_COMPACTED_UP_TO_EVENTS", 10)
+    refunded(client, "i1", constraints={"note": os.urandom(50_000).hex()})
+    database = Database(folder)
+    size = database.size()
+
+    assert (client.archive(LATER).uncompacted, database.size() >= size) == (True, True)
+    assert not client.archive(LATER, compact=True).uncompacted
+    assert database.size() < size
 
 
 def test_an_operator_holds_and_archives_from_the_command_line(client, cli):
     refunded(client, "i1")
     refunded(client, "i2", "W2")
     assert "Case 7" in cli("legal-hold", "place", "i2", "--reason", "Case 7").stdout
-    printed = cli("archive", "--before", f"{LATER:%d %B %Y}", "--no-compact").stdout
+    printed = cli("archive", "--before", f"{LATER:%d %B %Y}").stdout
     assert "Archived 1 intent" in printed
     assert "legal hold: 1 intent" in printed
     assert "Cannot read the time" in cli("archive", "--before", "soon", code=2).stderr

@@ -13,7 +13,7 @@ import brainloop
 from brainloop import BrainLoopError, StepDecision
 from brainloop.domain.commands import Verdict
 from brainloop.domain.requests import Item
-from brainloop.store import custody
+from brainloop.store import erasure
 from brainloop.store.outbox import publish_pending
 from brainloop.store.settings import settings_from
 from tests.evidence.records import Database, holding, refunded, store_of
@@ -156,7 +156,7 @@ def test_a_broken_off_erasure_hides_the_content_and_a_second_call_finishes_it(
     refunded(client, "hers", subject=ZOE)
     secrets = key_forms(folder)
     with monkeypatch.context() as patch:
-        patch.setattr(custody, "carry_out", lambda *_: 1 / 0)
+        patch.setattr(erasure, "carry_out", lambda *_: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             client.erase(ZOE)
     assert client.intent("hers").goal == "[erased]"

@@ -4,7 +4,7 @@ from base64 import b64decode
 import pytest
 
 from brainloop import BrainLoopError
-from brainloop.domain import merkle, notes
+from brainloop.domain import merkle, signed_notes
 from brainloop.domain.merkle import Frontier, leaf_hash
 from brainloop.store.settings import Settings
 from brainloop.store.signer import Signer
@@ -71,13 +71,15 @@ def test_the_example_of_the_signed_note_specification_verifies():
         "This is an example message.\n\n— example.com/foo Uw2QOkn8srV1yJGh2VYRlL1Tnagv1YEq6TfXppzi2"
         "ONncAlTgK7Ztg1ERYNZXsYjOBH3mFXmRKuwHjG1Yu72IneyaQM=\n"
     )
-    assert notes.signed_text(note, verifier) == "This is an example message.\n"
-    assert notes.signed_text(note.replace("an example", "another"), verifier) is None
+    assert signed_notes.signed_text(note, verifier) == "This is an example message.\n"
+    assert signed_notes.signed_text(note.replace("an example", "another"), verifier) is None
 
 
 def test_a_checkpoint_keeps_its_signature_beside_a_witness_and_loses_it_when_edited():
-    text = notes.sign_checkpoint(7, bytes(32), SECRET).text
-    assert notes.is_signed(notes.parse_checkpoint(text + "— witness.example AAAAAAAA\n"))
-    assert not notes.is_signed(notes.parse_checkpoint(text.replace("\n7\n", "\n6\n")))
+    text = signed_notes.sign_checkpoint(7, bytes(32), SECRET).text
+    assert signed_notes.is_signed(
+        signed_notes.parse_checkpoint(text + "— witness.example AAAAAAAA\n")
+    )
+    assert not signed_notes.is_signed(signed_notes.parse_checkpoint(text.replace("\n7\n", "\n6\n")))
     with pytest.raises(BrainLoopError, match="not a checkpoint"):
-        notes.parse_checkpoint(text.partition("\n\n")[0])
+        signed_notes.parse_checkpoint(text.partition("\n\n")[0])

@@ -1,14 +1,13 @@
 """A subject can be named on every path, and erasure then reaches what came that way."""
 
 import json
-import os
 
 import pytest
 
 import brainloop
 from brainloop.ingest.importer import Importer
 from brainloop.ingest.transcripts import Options
-from brainloop.store import custody
+from brainloop.store import erasure
 from brainloop.store.committer import Committer
 from tests.evidence.records import Database, holding, store_of
 from tests.importing.logs import agent, chat, user, write
@@ -79,7 +78,7 @@ def test_a_trace_that_names_its_subject_at_once_is_never_in_clear(server, client
     assert TEXT not in repr(server.client("vi", "viewer").intent(TRACE))
 
 
-def test_spans_from_before_the_subject_was_named_are_erased_too(database, client, cli, send):
+def test_spans_from_before_the_subject_was_named_are_erased_too(database, client, send):
     send(tool(2))
     send(ROOT)
     before = client.kpis()
@@ -87,9 +86,7 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
     position, clear = database.event(f"default/intent/{TRACE}", 2)
 
     done = client.erase(SUBJECT)
-    assert (done.were_clear, done.uncompacted) == (2, "BRAINLOOP_STORE" in os.environ)
-    if done.uncompacted:
-        assert "now compacted" in cli("erase", SUBJECT, "--compact").stdout
+    assert (done.were_clear, done.uncompacted) == (2, False)
 
     send(tool(3))
     assert holding((it for it in database.files() if "pg_wal" not in it.parts), *NEEDLES) == []
@@ -99,7 +96,7 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
 
     database.put(position, clear)  # as a restore from Kafka would
     with store_of(database.folder) as store:
-        custody.finish_erasures(Committer(store))
+        erasure.finish_erasures(Committer(store))
     with brainloop.open(database.folder) as again:
         assert TEXT not in json.dumps(again.events(TRACE))
 

@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 import brainloop
-from brainloop.domain.incidents import Tally
+from brainloop.domain.incidents import IntentCounts
 from brainloop.replay import reading
 from brainloop.replay.ledger import Ledger
 from tests.domain.world import LARGE
@@ -36,7 +36,10 @@ def test_each_rule_is_counted_by_verdict_over_governed_and_observed_intents(clie
     found = client.backtest(draft(rules=[NO_MORE, LARGE, never]))
 
     assert (found.intents, found.right, found.wrong, found.steps) == (4, 2, 1, 5)
-    assert (found.denied, found.asked) == (Tally(2, 1, 1), Tally(1, 0, 0))  # deny outranks ask
+    assert (found.denied, found.asked) == (
+        IntentCounts(2, 1, 1),
+        IntentCounts(1, 0, 0),
+    )  # deny outranks ask
     assert [(it.id, it.intents, it.actions) for it in found.rules] == [
         ("large", 3, 4),
         ("cap", 2, 3),

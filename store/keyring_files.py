@@ -11,7 +11,7 @@ _LOCK_TIMEOUT_S = 60
 
 
 @contextmanager
-def vault(file: Path, schema: str = "") -> Iterator[sqlite3.Connection]:
+def open_database(file: Path, schema: str = "") -> Iterator[sqlite3.Connection]:
     """Commits on leaving. With a `schema`, it makes the file if that is absent.
 
     There is no write-ahead log: it would keep deleted keys, and cannot be shared between hosts.

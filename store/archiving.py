@@ -1,25 +1,26 @@
 """Moves the content of intents that ended long ago from the store into archive files."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from functools import partial
 
 from msgspec import Struct
 
-from brainloop.domain import custody
 from brainloop.domain.commands import Verdict
 from brainloop.domain.envelope import Envelope, envelope_of, mismatch, tail_of, with_tail
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.lifecycle import ENDINGS
 from brainloop.domain.limits import MIB
 from brainloop.domain.loop import Stamp
+from brainloop.domain.retention import ARCHIVES, SUBJECT, ArchiveWritten, Archiving
 from brainloop.domain.streams import INTENT
 from brainloop.domain.values import to_ns
 from brainloop.store.application import EventStore
 from brainloop.store.archive import Written
 from brainloop.store.committer import Committer
-from brainloop.store.custody import is_held
 from brainloop.store.draft import Draft
+from brainloop.store.dropped_content import drop
+from brainloop.store.legal_holds import is_held
 
 # Of one file. Writers wait while its events are rewritten.
 _FILE_EVENTS = 10_000
@@ -27,88 +28,89 @@ _FILE_BYTES = 64 * MIB
 _WINDOW_EVENTS = 50_000
 
 
-class _Due(Struct):
+class _Ended(Struct):
     """An intent, with those of its events whose content is still in the store."""
 
     name: str
     key_id: str | None
-    last_position: int
     events: list[tuple[int, bytes, Envelope]]
 
+    @property
+    def size(self) -> int:
+        return sum(len(data) for _, data, _ in self.events)
 
-def archive(
-    committer: Committer, project: str, before: datetime, published: int | None, stamp: Stamp
-) -> custody.Archiving:
-    """Kafka must have an event whole, so nothing after the position `published` is touched."""
-    done = custody.Archiving()
-    batch: list[_Due] = []
-    events = size = 0
-    for due in _ended(committer.store, project, to_ns(before)):
-        if committer.read(partial(_is_held, project, due)):
-            done.held += 1
-        elif published is not None and due.last_position > published:
-            done.unpublished += 1
-        else:
-            batch.append(due)
-            events += len(due.events)
-            size += sum(len(data) for _, data, _ in due.events)
-        if events >= _FILE_EVENTS or size >= _FILE_BYTES:
-            _move(committer, project, batch, before, stamp, done)
-            batch, events, size = [], 0, 0
-    if batch:
-        _move(committer, project, batch, before, stamp, done)
+
+def archive(committer: Committer, project: str, before: datetime, stamp: Stamp) -> Archiving:
+    """Each file is on disk before any row points to it."""
+    done = Archiving()
+
+    def not_held() -> Iterator[_Ended]:
+        for intent in _ended(committer.store, project, to_ns(before)):
+            if committer.read(partial(_is_held, project, intent)):
+                done.held += 1
+            else:
+                yield intent
+
+    for batch in _by_file(not_held()):
+        stored = [data for intent in batch for _, data, _ in intent.events]
+        written = committer.store.archive.write(stored, before)
+        moved = committer.write(partial(_point_at, written, project, batch, before, stamp))
+        done.intents += len(moved)
+        done.events += sum(len(intent.events) for intent in moved)
+        done.moved_bytes += sum(intent.size for intent in moved)
+        done.archive_bytes += written.size
+        done.files.append(written.file.name)
     return done
 
 
-def _move(
-    committer: Committer,
-    project: str,
-    batch: list[_Due],
-    before: datetime,
-    stamp: Stamp,
-    done: custody.Archiving,
-) -> None:
-    """The file is on disk before any row changes."""
-    stored = [data for due in batch for _, data, _ in due.events]
-    written = committer.store.archive.write(stored, before)
-    moved = committer.write(partial(_point_at, written, project, batch, before, stamp))
-    done.intents += len(moved)
-    done.events += sum(len(due.events) for due in moved)
-    done.moved_bytes += sum(len(data) for due in moved for _, data, _ in due.events)
-    done.archive_bytes += written.size
-    done.files.append(written.file.name)
+def _by_file(intents: Iterable[_Ended]) -> Iterator[list[_Ended]]:
+    batch, events, size = [], 0, 0
+    for intent in intents:
+        batch.append(intent)
+        events, size = events + len(intent.events), size + intent.size
+        if events >= _FILE_EVENTS or size >= _FILE_BYTES:
+            yield batch
+            batch, events, size = [], 0, 0
+    if batch:
+        yield batch
 
 
 def _point_at(
-    written: Written, project: str, batch: list[_Due], before: datetime, stamp: Stamp, draft: Draft
-) -> list[_Due]:
+    written: Written,
+    project: str,
+    batch: list[_Ended],
+    before: datetime,
+    stamp: Stamp,
+    draft: Draft,
+) -> list[_Ended]:
+    """Replaces content by its place in the file. Returns the intents for which it did."""
     places, rows, moved = iter(written.places), [], []
-    for due in batch:
+    for intent in batch:
         stubs = [
             (position, with_tail(data, envelope, tail_of("archive", next(places))))
-            for position, data, envelope in due.events
+            for position, data, envelope in intent.events
         ]
-        erased = due.key_id and draft.is_erased(project, due.key_id)
-        if not (erased or _is_held(project, due, draft)):  # either may have happened meanwhile
+        erased = intent.key_id and draft.is_erased(project, intent.key_id)
+        if not (erased or _is_held(project, intent, draft)):  # either may have happened meanwhile
             rows += stubs
-            moved.append(due)
-    event = custody.ArchiveWritten(
+            moved.append(intent)
+    event = ArchiveWritten(
         file=written.file.name, sha256=written.sha256, before=before, events=len(rows)
     )
-    draft.append(draft.stream(project, custody.ARCHIVES), event, stamp)
-    draft.store.recorder.rewrite(rows)
+    draft.append(draft.stream(project, ARCHIVES), event, stamp)
+    drop(draft.store.recorder, rows, was_clear=not all(it.key_id for it in moved))
     return moved
 
 
-def _is_held(project: str, due: _Due, draft: Draft) -> bool:
-    names = [due.name, custody.SUBJECT + due.key_id] if due.key_id else [due.name]
+def _is_held(project: str, intent: _Ended, draft: Draft) -> bool:
+    names = [intent.name, SUBJECT + intent.key_id] if intent.key_id else [intent.name]
     return any(is_held(draft, project, name) for name in names)
 
 
-def _ended(store: EventStore, project: str, before_ns: int) -> Iterator[_Due]:
+def _ended(store: EventStore, project: str, before_ns: int) -> Iterator[_Ended]:
     for stream_id in _intents_in_order(store, project):
         events = [(position, data, envelope_of(data)) for position, data in store.placed(stream_id)]
-        last_position, _, last = events[-1]
+        last = events[-1][2]
         if last.state not in ENDINGS or _ended_ns([it for _, _, it in events]) >= before_ns:
             continue
         # What a subject's intent holds in clear stays where an erasure can reach it.
@@ -117,7 +119,7 @@ def _ended(store: EventStore, project: str, before_ns: int) -> Iterator[_Due]:
             message = f"The events of {stream_id} have been changed: run `brainloop verify`."
             raise BrainLoopError("ERR_RECORD_UNREADABLE", message)
         if events:
-            yield _Due(last.stream, last.key_id, last_position, events)
+            yield _Ended(last.stream, last.key_id, events)
 
 
 def _ended_ns(events: list[Envelope]) -> int:
