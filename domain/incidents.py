@@ -19,6 +19,7 @@ Pattern = Literal[
     "ambiguous_contract", "silent_overrun", "semantic_drift", "single_point_of_failure"
 ]
 Judged = Literal["right", "wrong"] | None
+Lack = Literal["brain", "report", "person", "input"]  # an answer that a record does not have
 
 
 class Attempt(Struct, kw_only=True):
@@ -131,7 +132,7 @@ class WhatIf(Struct, kw_only=True):
 
     intent_id: str
     recorded_state: State
-    stopped: Literal["brain", "report", "person", "input"] | None
+    stopped: Lack | None
     summary: str
     steps: list[Step]  # as they would have been
     diff: Diff  # `one` is the record

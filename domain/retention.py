@@ -115,6 +115,10 @@ def canonical(subject: str) -> str:
 class ContentUnavailable(BrainLoopError):
     """It was erased, or its key or its archive file is missing."""
 
+    @property
+    def erased(self) -> bool:
+        return self.code == "ERR_ERASED"
+
 
 def erased(intent_id: str) -> ContentUnavailable:
     message = f"Intent {intent_id!r} was erased with its subject: only its facts remain."

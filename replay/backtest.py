@@ -12,10 +12,12 @@ from brainloop.domain.incidents import Backtest, Effect, Example, RuleFigures
 from brainloop.domain.policy import Policy
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.requests import PolicyText
+from brainloop.domain.retention import ContentUnavailable
 from brainloop.domain.values import Object
-from brainloop.replay.hindsight import Hindsight, enforcing
-from brainloop.replay.ledger import Found, Ledger, Read
-from brainloop.replay.reading import Reader, Watcher, Withheld, agent_of, no_intent_of, unwatched
+from brainloop.replay.backtest_intent import Rejudged, enforcing
+from brainloop.replay.backtest_totals import Batch, Counts, Totals
+from brainloop.replay.batches import Watcher, in_batches
+from brainloop.replay.reading import Reader, agent_of, no_intent_of, with_content
 from brainloop.replay.steps import Case
 
 
@@ -23,7 +25,7 @@ def backtest(
     reader: Reader,
     text: PolicyText,
     picked: Collection[str] | None,
-    watcher: Watcher,
+    watcher: Watcher | None,
     *,
     any_agent: bool,
 ) -> Backtest:
@@ -32,26 +34,27 @@ def backtest(
     A draft that names no agents leaves out those that have another policy, unless that is all.
     """
     draft = parse_policy(text.text, text.file)
-    for taken in dict.fromkeys([frozenset() if any_agent else _taken(reader, draft), frozenset()]):
-        with _ledger(reader, text, picked, taken, watcher) as ledger:
-            if ledger.read.any or not ledger.read.ungoverned:
-                return _report(reader, draft, ledger)
+    others = frozenset[str]() if any_agent else _governed_by_others(reader, draft)
+    for left_out in [others, frozenset[str]()] if others else [others]:
+        with _totals(reader, text, picked, left_out, watcher) as totals:
+            if totals.counts.any or not totals.counts.ungoverned:
+                return _report(reader, draft, totals)
     raise no_intent_of(draft)
 
 
-def _taken(reader: Reader, draft: Policy) -> frozenset[str]:
+def _governed_by_others(reader: Reader, draft: Policy) -> frozenset[str]:
     rivals = [it.source for it in reader.world().project.in_force if it.name != draft.name]
     named = (agent for it in rivals if not it.in_shadow for agent in it.agents)
     return frozenset(() if draft.agents else named)
 
 
-def _report(reader: Reader, draft: Policy, ledger: Ledger) -> Backtest:
-    ledger.settle()
-    figures = ledger.rules()
-    _illustrate(reader, enforcing(draft), ledger, figures)
+def _report(reader: Reader, draft: Policy, totals: Totals) -> Backtest:
+    totals.settle()
+    figures = totals.rules()
+    _illustrate(reader, enforcing(draft), totals, figures)
     fired = {it.id for it in figures if it.effect != "allow"}
     idle = [it for it in _declared(draft) if it.id not in fired]
-    counts: Object = asdict(ledger.read) | ledger.totals()
+    counts: Object = asdict(totals.counts) | totals.overall()
     return Backtest(
         policy=draft.name,
         **counts,
@@ -75,27 +78,29 @@ def use_of_quotas(
     if not quotas:
         return {}
     picked = {intent_id} if intent_id else None
-    with _ledger(reader, text, picked, frozenset(), unwatched) as ledger:
-        return ledger.used_by_others(intent_id)
+    with _totals(reader, text, picked, frozenset(), None) as totals:
+        return totals.used_by_others(intent_id)
 
 
 @contextmanager
-def _ledger(
+def _totals(
     reader: Reader,
     text: PolicyText,
     picked: Collection[str] | None,
-    taken: frozenset[str],
-    watcher: Watcher,
-) -> Iterator[Ledger]:
+    left_out: frozenset[str],
+    watcher: Watcher | None,
+) -> Iterator[Totals]:
+    """Intents that are not `picked` are read only for their use of quotas, and not counted."""
     draft = parse_policy(text.text, text.file)
     passes = [(picked, True)]
     if picked is not None and draft.quotas:
         passes.append(([it for it in reader.intent_ids() if it not in picked], False))
-    with closing(Ledger(draft)) as ledger:
+    with closing(Totals(draft)) as totals:
         for ids, counted in passes:
-            for found in reader.share(partial(_review, text.text, taken, counted), ids, watcher):
-                ledger.add(found)
-        yield ledger
+            job = partial(_judge_batch, text.text, left_out, counted)
+            for batch in in_batches(reader, job, ids, watcher):
+                totals.add(batch)
+        yield totals
 
 
 @lru_cache(maxsize=2)
@@ -103,52 +108,48 @@ def _enforcing(text: str) -> Policy:
     return enforcing(parse_policy(text))
 
 
-def _hindsight(reader: Reader, case: Case, draft: Policy) -> Hindsight:
-    return Hindsight(case, draft, reader.world(), partial(reader.earlier, case))
-
-
-def _review(
-    text: str, taken: frozenset[str], counted: bool, reader: Reader, ids: list[str]
-) -> Found:
-    draft, found = _enforcing(text), Found(Read())
+def _judge_batch(
+    text: str, left_out: frozenset[str], counted: bool, reader: Reader, ids: list[str]
+) -> Batch:
+    draft, batch = _enforcing(text), Batch(Counts())
     for intent_id in ids:
         history = reader.history(intent_id)
         agent = agent_of(history)
-        if agent in taken or (draft.agents and agent not in draft.agents):
-            found.read.ungoverned += 1
+        if agent in left_out or (draft.agents and agent not in draft.agents):
+            batch.counts.ungoverned += 1
             continue
         try:
-            case = reader.case(intent_id, history)
+            case = Case(with_content(intent_id, history))
             if not (case.story and case.story.governed_by):  # else the gate's intent stands for it
-                _note(found, case, _hindsight(reader, case, draft), counted)
-        except Withheld as withheld:
-            found.read.erased += withheld.erased
-            found.read.unreadable += not withheld.erased
-    return found if counted else Found(Read(), draws=found.draws)
+                _note(batch, case, Rejudged(case, draft, reader.world()), counted)
+        except ContentUnavailable as error:
+            batch.counts.erased += error.erased
+            batch.counts.unreadable += not error.erased
+    return batch if counted else Batch(Counts(), draws=batch.draws)
 
 
-def _note(found: Found, case: Case, judged: Hindsight, counted: bool) -> None:
+def _note(batch: Batch, case: Case, judged: Rejudged, counted: bool) -> None:
     verdict, opened_ns = case.verdict, case.history[0].head.at_ns
     for key, at_ns, amount, place in judged.draws:
         where = place[:3] if place and counted else (None, None, None)
-        found.draws.append((key, at_ns, opened_ns, amount, case.intent.id, verdict, *where))
-    found.read.intents += 1
-    found.read.right += verdict == "right"
-    found.read.wrong += verdict == "wrong"
-    found.read.steps += judged.steps
+        batch.draws.append((key, at_ns, opened_ns, amount, case.intent.id, verdict, *where))
+    batch.counts.intents += 1
+    batch.counts.right += verdict == "right"
+    batch.counts.wrong += verdict == "wrong"
+    batch.counts.steps += judged.steps
     hits = Counter((*it.place[:3], it.effect, it.rule, it.clause) for it in judged.hits)
-    found.hits += [(case.intent.id, verdict, *hit, times) for hit, times in hits.items()]
+    batch.hits += [(case.intent.id, verdict, *hit, times) for hit, times in hits.items()]
 
 
-def _illustrate(reader: Reader, draft: Policy, ledger: Ledger, figures: list[RuleFigures]) -> None:
-    """The ledger holds no content, so the few intents that serve as examples are read again."""
+def _illustrate(reader: Reader, draft: Policy, totals: Totals, figures: list[RuleFigures]) -> None:
+    """The totals hold no content, so the few intents that serve as examples are read again."""
 
     @lru_cache(maxsize=1)
-    def again(intent_id: str) -> Hindsight:
-        return _hindsight(reader, reader.case(intent_id), draft)
+    def again(intent_id: str) -> Rejudged:
+        return Rejudged(reader.case(intent_id), draft, reader.world())
 
     by_rule = {(it.id, it.effect): it for it in figures}
-    for intent_id, verdict, version, step, rule, effect, note in ledger.examples():
+    for intent_id, verdict, version, step, rule, effect, note in totals.examples():
         judged = again(intent_id)
         places = [it.place for it in judged.hits] + [it.place for it in judged.draws]
         hits = (

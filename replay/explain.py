@@ -10,7 +10,7 @@ from brainloop.domain.policy import NO_POLICY, Policy
 from brainloop.replay.diff import diff, differences
 from brainloop.replay.fields import shown
 from brainloop.replay.signs import brain, failures, harness
-from brainloop.replay.signs.scene import Scene, Sign
+from brainloop.replay.signs.incident import Incident, Sign
 from brainloop.replay.steps import Case, History
 
 # Of two signs on one step, the one whose rule stands first explains it.
@@ -23,6 +23,7 @@ _RULES = (
     failures.failures,
     failures.rulings,
     failures.missed_deadlines,
+    failures.silences,
     brain.empty_claims,
 )
 _EXAMPLES = 5
@@ -44,14 +45,16 @@ def explain(
         return Explanation(intent_id=intent_id, incident=bad, cause=_ERASED, summary=summary)
     named = (it.event.policy for it in reversed(history) if isinstance(it.event, Ruling))
     version = next(filter(None, named), None)
-    scene = Scene(case, policy_of(version) if version else NO_POLICY)
-    sound = case.verdict == "right" and not scene.wrong
-    signs = [] if sound else _signs(scene)
-    twin = None
-    if scene.went_badly and not any(sign.direct for sign in signs):
-        twin = closest(case, right_runs())
-    if twin and signs:  # what a right run shows too is not what went wrong
-        harmless = {it.cause for it in _signs(Scene(twin, scene.policy, as_if_wrong=True))}
+    incident = Incident(case, policy_of(version) if version else NO_POLICY)
+    sound = case.verdict == "right" and not incident.wrong
+    signs = [] if sound else _signs(incident)
+    right_run = None
+    if incident.went_badly and not any(sign.direct for sign in signs):
+        right_run = closest(case, right_runs())
+    if right_run and signs:  # what a right run shows too is not what went wrong
+        harmless = {
+            it.cause for it in _signs(Incident(right_run, incident.policy, as_if_wrong=True))
+        }
         signs = [sign for sign in signs if sign.cause not in harmless]
     judged = [
         Evidence(at, f"It is judged wrong{f': {shown(it.reason)}' if it.reason else '.'}")
@@ -73,7 +76,7 @@ def explain(
             evidence=sign.evidence + judged,
             fix=sign.fix,
         )
-    if not scene.went_badly:
+    if not incident.went_badly:
         summary = "It was judged right." if sound else "Nothing in the record says it went wrong."
         return Explanation(intent_id=intent_id, incident=False, cause="None", summary=summary)
     found = Explanation(
@@ -83,10 +86,10 @@ def explain(
         summary=f"{_NO_CAUSE}, and there is no right run of the same task to compare it with.",
         evidence=judged or [Evidence(len(history), f"It is {case.state}.")],
     )
-    if twin:
-        _compare(scene, twin, found)
-    elif scene.effects:
-        step, attempt = scene.effects[-1]
+    if right_run:
+        _compare(incident, right_run, found)
+    elif incident.effects:
+        step, attempt = incident.effects[-1]
         found.action = attempt.action
         last = f"Its last change is {attempt.action} {shown(attempt.params)}"
         found.evidence.insert(0, Evidence(step.version, last, attempt.span))
@@ -100,8 +103,8 @@ def _span(step: Step) -> str | None:
     return step.id if step.origin == "observed" else None
 
 
-def _signs(scene: Scene) -> list[Sign]:
-    return [sign for rule in _RULES for sign in rule(scene)]
+def _signs(incident: Incident) -> list[Sign]:
+    return [sign for rule in _RULES for sign in rule(incident)]
 
 
 def closest(case: Case, others: Iterable[Case]) -> Case | None:
@@ -119,11 +122,11 @@ def _orders(steps: list[Step]) -> Counter[str]:
     return Counter(fingerprint(it.action_type, it.params) for step in steps for it in step.actions)
 
 
-def _compare(scene: Scene, twin: Case, found: Explanation) -> None:
+def _compare(incident: Incident, right_run: Case, found: Explanation) -> None:
     """Runs look things up in many orders, so what they changed tells most."""
-    case, name = scene.case, twin.intent.id
-    found.comparison = parting = diff(case.intent.id, case.steps, name, twin.steps)
-    ours, theirs = scene.effects, [it for _, it in Scene(twin, scene.policy).effects]
+    case, name = incident.case, right_run.intent.id
+    found.comparison = parting = diff(case.intent.id, case.steps, name, right_run.steps)
+    ours, theirs = incident.effects, [it for _, it in Incident(right_run, incident.policy).effects]
     done = {fingerprint(it.action, it.params) for _, it in ours}
     due = {fingerprint(it.action, it.params) for it in theirs}
     extra = [it for it in ours if fingerprint(it[1].action, it[1].params) not in due]

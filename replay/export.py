@@ -6,13 +6,13 @@ from msgspec import Raw
 
 from brainloop.domain import merkle, retention
 from brainloop.domain.envelope import Recorded, unseal
-from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import Ruling
 from brainloop.domain.loop import Loop
 from brainloop.domain.project import PolicyProposed
 from brainloop.domain.proofs import Bundle, Included
 from brainloop.domain.streams import CONVERSATION, INTENT, PROJECT, TurnAdded
 from brainloop.replay.bundle import manifest_of
+from brainloop.replay.reading import no_intent
 from brainloop.store.application import EventStore
 from brainloop.store.signer import Signer
 
@@ -50,7 +50,7 @@ def _gathered(store: EventStore, project: str, intent_id: str) -> Iterator[tuple
 
     loop: Loop | None = store.stream(f"{project}/{INTENT}{intent_id}").state
     if loop is None:
-        raise BrainLoopError("ERR_NOT_FOUND", f"There is no intent {intent_id!r}.")
+        raise no_intent(intent_id)
     ids, policies = {intent_id}, set()
     if loop.intent.conversation:
         turns = read(CONVERSATION + loop.intent.conversation)

@@ -48,6 +48,19 @@ _QUALIFIERS = words(
     "max min maximum minimum allowed forbidden limit actual actually effective applied used peak "
     "new updated corrected current latest final num number count n of to in for"
 )
+_READING = words(
+    "get list search find look lookup read fetch query retrieve check describe show view inspect "
+    "calculate think probe test status can is has"
+)
+_WRITING = words(
+    "and or set update write delete remove create add put post reset apply change mark send pay "
+    "cancel book run execute"
+)
+
+
+def reads_by_name(action: str) -> bool:
+    """A guess, for an action whose `effect` nobody has declared."""
+    return bool(words(action) & _READING) and not words(action) & _WRITING
 
 
 def fields(value: Json, *, lists: bool = False) -> list[Field]:

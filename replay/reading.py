@@ -1,55 +1,50 @@
-"""Reads a project's intents, and shares the reading of many among the processor's cores."""
+"""Reads a project's intents, and what their rulings could see beyond them."""
 
-import gc
-from collections import deque
-from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from functools import cache, lru_cache
-from itertools import islice
-from operator import itemgetter
-from typing import TypeVar, cast
+from functools import lru_cache
+from operator import attrgetter
+from typing import NamedTuple, cast
 
 from brainloop.domain.commands import Intent
 from brainloop.domain.envelope import Recorded
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.events import TurnLinked
 from brainloop.domain.loop import Results
 from brainloop.domain.observed import results_of
 from brainloop.domain.policy import Policy
+from brainloop.domain.retention import ContentUnavailable, erased, unavailable
 from brainloop.domain.spans import TraceRevised
 from brainloop.domain.streams import CONVERSATION, INTENT
-from brainloop.replay.steps import Case, History
+from brainloop.replay.steps import BEFORE_IT_BEGAN, Case, History
 from brainloop.store.application import EventStore
-from brainloop.store.opening import open_store
 from brainloop.store.settings import Settings
 from brainloop.store.streams import Stream, fold
 from brainloop.store.world import StoredWorld
 
-T = TypeVar("T")
-Watcher = Callable[[int, int], object]  # is told how many intents are done, and of how many
-Turn = tuple[tuple[int, int, str], tuple[str | None, str | None], Results]  # when, whose, what
-
-_INTENTS_A_JOB = 100
-_EVENTS_WORTH_A_POOL = 40_000  # a process takes half a second to start
-_MOST_WORKERS = 8
 _TURNS_KEPT, _CASES_KEPT = 500, 100
-_WITHHELD = {
-    "erased": ("ERR_ERASED", "was erased"),
-    "locked": ("ERR_KEYRING_MISSING", "is encrypted, and its key is missing"),
-    "archived": ("ERR_ARCHIVE_MISSING", "is in an archive that is missing"),
-}
 
 
-class Withheld(BrainLoopError):
-    """The content of an intent, or of an earlier turn that it rests on, cannot be read."""
+class _Turn(NamedTuple):
+    order: tuple[int, int, str]
+    agent: str | None
+    conversation: str | None
+    results: Results
 
-    def __init__(self, intent_id: str, why: str) -> None:
-        code, fate = _WITHHELD[why]
-        super().__init__(code, f"The content of intent {intent_id!r} {fate}.")
-        self.erased, self._given = why == "erased", (intent_id, why)
 
-    def __reduce__(self) -> tuple[type["Withheld"], tuple[str, str]]:
-        return Withheld, self._given  # it may have to reach the process that asked
+class _World(StoredWorld):
+    """It also knows the turns before an observed intent, which records no link to them."""
+
+    def __init__(
+        self, stream: Callable[[str], Stream], before: Callable[[str], list[Results]]
+    ) -> None:
+        super().__init__(stream)
+        self._before = before
+
+    def results_until(self, turn: TurnLinked) -> list[Results]:
+        if turn.version == BEFORE_IT_BEGAN:
+            return self._before(turn.intent_id)
+        return super().results_until(turn)
 
 
 class Reader:
@@ -57,8 +52,9 @@ class Reader:
 
     def __init__(self, settings: Settings, store: EventStore, project: str) -> None:
         self.settings, self.store, self.project = settings, store, project
-        self._turn = lru_cache(maxsize=_TURNS_KEPT)(self._read_turn)
-        self._kept = lru_cache(maxsize=_CASES_KEPT)(self.case)
+        self._cached_case = lru_cache(_CASES_KEPT)(self.case)
+        self._cached_turn = lru_cache(_TURNS_KEPT)(self._turn)
+        self._cached_before = lru_cache(1)(self._results_before)
 
     def intent_ids(self) -> Iterator[str]:
         return self.store.intent_ids(self.project)
@@ -72,82 +68,46 @@ class Reader:
             raise BrainLoopError("ERR_RECORD_UNREADABLE", message)
         return history
 
-    def case(self, intent_id: str, history: list[Recorded] | None = None) -> Case:
-        return Case(whole(intent_id, history or self.history(intent_id)))
+    def case(self, intent_id: str) -> Case:
+        return Case(with_content(intent_id, self.history(intent_id)))
 
     def cases(self, ids: list[str]) -> Iterator[Case]:
         """Those that can be read. Many incidents are compared with the same few."""
         for intent_id in ids:
-            with suppress(Withheld):
-                yield self._kept(intent_id)
+            with suppress(ContentUnavailable):
+                yield self._cached_case(intent_id)
 
     def world(self) -> StoredWorld:
         """Ask after reading an intent, which may name a policy that was applied a moment ago."""
         self.store.catch_up()
-        return StoredWorld(self._stream)
+        return _World(self._stream, self._cached_before)
 
-    def earlier(self, case: Case) -> list[Results]:
-        """Of the same agent's turns that began before an observed one, however they arrived."""
-        intent, own = case.intent, _turn_of(case)
-        added = self._stream(f"{CONVERSATION}{intent.conversation}").state or ()
-        turns = [self._turn(it) for it in {it.intent_id for it in added} - {intent.id}]
-        before = [it for it in turns if it[1] == own[1] and it[0] < own[0]]
-        return [results for *_, results in sorted(before, key=itemgetter(0))]
+    def _results_before(self, intent_id: str) -> list[Results]:
+        """Of the same agent's turns that began before this one, however they arrived."""
+        own = self._cached_turn(intent_id)
+        added = self._stream(f"{CONVERSATION}{own.conversation}").state or ()
+        before = [
+            it
+            for it in map(self._cached_turn, {it.intent_id for it in added})
+            if (it.agent, it.conversation) == (own.agent, own.conversation) and it.order < own.order
+        ]
+        return [it.results for it in sorted(before, key=attrgetter("order"))]
 
-    def _read_turn(self, intent_id: str) -> Turn:
-        return _turn_of(self.case(intent_id))
+    def _turn(self, intent_id: str) -> _Turn:
+        case = self.case(intent_id)
+        if case.story:
+            start_ns, results = case.story.start_ns, results_of(case.story)
+        else:
+            start_ns, results = None, fold(Stream(""), case.history).state.results
+        opened_ns = case.history[0].head.at_ns
+        order = (start_ns or opened_ns, opened_ns, intent_id)
+        return _Turn(order, case.intent.agent, case.intent.conversation, results)
 
     def _stream(self, name: str) -> Stream:
-        try:
-            stream = self.store.stream(f"{self.project}/{name}")
-        except BrainLoopError as error:
-            for why, (code, _) in _WITHHELD.items():
-                if error.code == code:
-                    raise Withheld(name.removeprefix(INTENT), why) from None
-            raise
+        stream = self.store.stream(f"{self.project}/{name}")
         if stream.erased:
-            raise Withheld(name.removeprefix(INTENT), "erased")
+            raise erased(name.removeprefix(INTENT))
         return stream
-
-    def share(
-        self, job: Callable[["Reader", list[str]], T], ids: Collection[str] | None, watcher: Watcher
-    ) -> Iterator[T]:
-        """The job's result for each batch of these ids, or of all. Few are under way at once."""
-        rest, done, total = self.intent_ids() if ids is None else iter(ids), 0, len(ids or ())
-        if ids is None and watcher is not unwatched:
-            total = sum(1 for _ in self.intent_ids())
-        batches = iter(lambda: list(islice(rest, _INTENTS_A_JOB)), [])
-        for size, result in self._results(job, batches):
-            watcher(done := done + size, total)
-            yield result
-
-    def _results(
-        self, job: Callable[["Reader", list[str]], T], batches: Iterator[list[str]]
-    ) -> Iterator[tuple[int, T]]:
-        small = self.store.recorder.position() < _EVENTS_WORTH_A_POOL
-        for batch in batches:
-            if len(batch) == _INTENTS_A_JOB and not small:
-                break
-            yield len(batch), job(self, batch)
-        else:
-            return
-        import loky  # unlike `multiprocessing`, it does not run the caller's script again
-
-        workers = min(loky.cpu_count(), _MOST_WORKERS)
-        waiting: deque[tuple[int, Future[T]]] = deque()
-        with loky.ProcessPoolExecutor(workers) as pool:
-            while batch or waiting:
-                if batch:
-                    future = pool.submit(_apart, job, self.settings, self.project, batch)
-                    waiting.append((len(batch), future))
-                    batch = next(batches, [])
-                if not batch or len(waiting) > 3 * workers:
-                    size, future = waiting.popleft()
-                    yield size, future.result()
-
-
-def unwatched(done: int, total: int) -> None:
-    pass
 
 
 def agent_of(history: History) -> str | None:
@@ -158,21 +118,12 @@ def agent_of(history: History) -> str | None:
     return next(agents, opened.agent)
 
 
-def whole(intent_id: str, history: list[Recorded]) -> list[Recorded]:
+def with_content(intent_id: str, history: list[Recorded]) -> list[Recorded]:
+    """Raises unless every event has its content."""
     for recorded in history:
         if recorded.withheld:
-            raise Withheld(intent_id, recorded.withheld)
+            raise unavailable(recorded.withheld, intent_id)
     return history
-
-
-def _turn_of(case: Case) -> Turn:
-    intent, told, first = case.intent, case.story, case.history[0].head
-    if told:
-        start_ns, results = told.start_ns, results_of(told)
-    else:
-        start_ns, results = None, fold(Stream(""), case.history).state.results
-    when = (start_ns or first.at_ns, first.at_ns, intent.id)
-    return when, (intent.agent, intent.conversation), results
 
 
 def no_intent(intent_id: str) -> BrainLoopError:
@@ -183,16 +134,3 @@ def no_intent_of(policy: Policy) -> BrainLoopError:
     """A misspelt agent must not pass for a policy that changes nothing."""
     message = f"No intent belongs to {', '.join(policy.agents)}, whom that policy governs."
     return BrainLoopError("ERR_NOT_FOUND", message)
-
-
-def _apart(
-    job: Callable[[Reader, list[str]], T], settings: Settings, project: str, ids: list[str]
-) -> T:
-    return job(_own_reader(settings, project), ids)
-
-
-@cache
-def _own_reader(settings: Settings, project: str) -> Reader:
-    gc.freeze()  # or each full collection would walk all that was imported
-    gc.set_threshold(20_000)
-    return Reader(settings, open_store(settings), project)

@@ -1,28 +1,26 @@
 """Puts each recorded command through the production `decide`, and compares what comes out."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
+from collections.abc import Iterator
 from itertools import zip_longest
 from typing import Any, cast, get_args
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import astuple
 
-from brainloop.domain import incidents
 from brainloop.domain.commands import Command
 from brainloop.domain.decide import decide
 from brainloop.domain.envelope import Recorded
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import LoopEvent, Ruling, Settlement, TurnLinked
 from brainloop.domain.hearing import Context, Entry, World
+from brainloop.domain.incidents import Difference
 from brainloop.domain.loop import Loop, Results
 from brainloop.domain.policy import Policy
-from brainloop.domain.values import Event, Json
+from brainloop.domain.retention import ContentUnavailable
+from brainloop.domain.values import Event
 from brainloop.domain.views import Divergence
+from brainloop.replay.backtest_intent import Rejudged
 from brainloop.replay.diff import differences
-from brainloop.replay.hindsight import Hindsight
-from brainloop.replay.reading import Withheld
 from brainloop.replay.steps import Case
 
 _READ_TALLIES = (Ruling, Settlement)
@@ -32,6 +30,8 @@ _BOOKKEEPING = _WORDING | {"policy", "trial", "shadow", "seen", "tallies", "draw
 
 
 class Named(Struct, frozen=True):
+    """A policy with the version that rulings are to name."""
+
     version: str
     policy: Policy
 
@@ -76,17 +76,14 @@ def first_divergence(
     history: list[Recorded],
     world: World,
     instead: Policy | None = None,
-    *,
     used: dict[str, float] | None = None,
-    earlier: Callable[[Case], list[Results]] = lambda _: [],
 ) -> Divergence | None:
     """Under the policy versions that the rulings name, or under `instead`.
 
-    `used` is what other intents had taken from quotas that the record does not know, and `earlier`
-    gives the results of the turns before an observed intent.
+    `used` is what other intents had taken from quotas that the record does not know.
     """
     if instead and (told := (case := Case(history)).story) and not told.governed_by:
-        judged = Hindsight(case, instead, world, partial(earlier, case), used or {})
+        judged = Rejudged(case, instead, world, used or {})
         return first_divergence(intent_id, history, world) or _objection(intent_id, case, judged)
     loop: Loop | None = None
     ignored = _BOOKKEEPING if instead else _WORDING
@@ -95,10 +92,10 @@ def first_divergence(
         first = caused[0].head
         try:
             entries = decide(loop, cast(Command, caused[0].event), then.context(caused))
-        except Withheld:
+        except ContentUnavailable:
             raise
         except (BrainLoopError, KeyError, AssertionError, AttributeError, RuntimeError) as error:
-            refusal = ("accepted", True, False)
+            refusal = Difference("accepted", True, False)
             return _divergence(intent_id, first.version, first.type, refusal, str(error))
         for version, (recorded, entry) in enumerate(zip_longest(caused, entries), first.version):
             if difference := _difference(recorded, entry, ignored):
@@ -110,7 +107,7 @@ def first_divergence(
     return None
 
 
-def _objection(intent_id: str, case: Case, judged: Hindsight) -> Divergence | None:
+def _objection(intent_id: str, case: Case, judged: Rejudged) -> Divergence | None:
     """The first call that would have been denied or held."""
     hits = [it for it in judged.hits if it.effect != "contradict"]
     if not hits:
@@ -118,7 +115,7 @@ def _objection(intent_id: str, case: Case, judged: Hindsight) -> Divergence | No
     first = min((it for it in hits if it.place == hits[0].place), key=lambda it: it.effect == "ask")
     version, ruling = first.place.version, "held" if first.effect == "ask" else "rejected"
     event, message = case.history[version - 1].head.type, f"{first.rule}: {first.message}"
-    return _divergence(intent_id, version, event, ("ruling", "ran", ruling), message)
+    return _divergence(intent_id, version, event, Difference("ruling", "ran", ruling), message)
 
 
 def _by_command(history: list[Recorded]) -> Iterator[list[Recorded]]:
@@ -126,22 +123,19 @@ def _by_command(history: list[Recorded]) -> Iterator[list[Recorded]]:
     return (history[start:end] for start, end in zip_longest(starts, starts[1:]))
 
 
-Difference = tuple[str, Json, Json]  # a field, its recorded value and its recomputed one
-
-
 def _difference(
     recorded: Recorded | None, entry: Entry | None, ignored: set[str]
 ) -> Difference | None:
     if recorded is None or entry is None or type(recorded.event) is not type(entry.event):
-        return "event", recorded and recorded.event.type, entry and entry.event.type
+        return Difference("event", recorded and recorded.event.type, entry and entry.event.type)
     if recorded.event is not entry.event and recorded.event != entry.event:
         then, now = _fields(recorded.event), _fields(entry.event)
         for field in then:
             if field not in ignored and then[field] != now[field]:
-                whole = incidents.Difference(field, then[field], now[field])
-                return astuple(next(differences(field, then[field], now[field]), whole))
+                whole = Difference(field, then[field], now[field])
+                return next(differences(field, then[field], now[field]), whole)
     if recorded.head.state != entry.loop.state:
-        return "state", recorded.head.state, entry.loop.state
+        return Difference("state", recorded.head.state, entry.loop.state)
     return None
 
 
@@ -161,14 +155,13 @@ def _why(*sides: Recorded | Entry | None) -> str | None:
 def _divergence(
     intent_id: str, version: int, event: str, difference: Difference, message: str | None
 ) -> Divergence:
-    field, recorded, recomputed = difference
     return Divergence(
         intent_id=intent_id,
         version=version,
         event=event,
         cause="ruling",
-        field=field,
-        recorded=recorded,
-        recomputed=recomputed,
+        field=difference.field,
+        recorded=difference.one,
+        recomputed=difference.other,
         message=message,
     )

@@ -8,13 +8,14 @@ from brainloop.domain.commands import (
     ActionRequest,
     Intent,
     Reconciliation,
+    Status,
     StatusReport,
     StepDecision,
     Verdict,
 )
 from brainloop.domain.contracts import Contract
 from brainloop.domain.envelope import Recorded
-from brainloop.domain.events import Ruling, Settlement, StepDerived
+from brainloop.domain.events import Ruling, Settlement, StepDerived, TurnLinked
 from brainloop.domain.incidents import Attempt, Judged, Step
 from brainloop.domain.lifecycle import State
 from brainloop.domain.observed import story
@@ -22,6 +23,8 @@ from brainloop.domain.spans import Span
 from brainloop.domain.values import Event, from_ns
 
 History = Sequence[Recorded]
+
+BEFORE_IT_BEGAN = 0  # as the version of a `TurnLinked`
 
 
 class Case:
@@ -44,16 +47,24 @@ class Case:
     def verdict(self) -> Judged:
         return self.verdicts[None][1].verdict if None in self.verdicts else None
 
+    @property
+    def previous_turn(self) -> TurnLinked | None:
+        """An observed intent records no link, so one to itself stands for all that came before."""
+        if self.story and self.intent.conversation:
+            return TurnLinked(intent_id=self.intent.id, version=BEFORE_IT_BEGAN)
+        second = (it.event for it in self.history[1:2])
+        return next((it for it in second if isinstance(it, TurnLinked)), None)
+
     @cached_property
-    def places(self) -> dict[str, tuple[int, int]]:
+    def span_starts(self) -> dict[str, tuple[int, int]]:
         """For each span its version, and the best that is known of when it began."""
         if (told := self.story) is None:
             return {}
-        places, last_ns = {}, told.start_ns
+        starts, last_ns = {}, told.start_ns
         for span in told.spans:
             last_ns, version = span.start_ns or span.end_ns or last_ns, told.versions[span.id]
-            places[span.id] = version, last_ns or self.history[version - 1].head.at_ns
-        return places
+            starts[span.id] = version, last_ns or self.history[version - 1].head.at_ns
+        return starts
 
     @cached_property
     def calls(self) -> list[Span]:
@@ -66,12 +77,22 @@ class Case:
         if self.story is None:
             return governed_steps([(it.event, it.head.at_ns) for it in self.history])
         numbered = enumerate(self.calls, start=1)
-        return [_observed_step(number, it, *self.places[it.id]) for number, it in numbered]
+        return [_observed_step(number, it, *self.span_starts[it.id]) for number, it in numbered]
 
 
 def request_of(span: Span) -> ActionRequest:
     params = span.params if isinstance(span.params, dict) else {}
     return ActionRequest(action_type=span.name or "", params=params)
+
+
+def decision_of(span: Span) -> StepDecision:
+    """As a gate would have put the call to the Loop. It counts a model's cost apart."""
+    actions = (request_of(span),)
+    return StepDecision(id=span.id, kind="act", actions=actions, inferred=True, cost_usd=0)
+
+
+def status_of(span: Span) -> Status:
+    return "UNKNOWN" if span.unanswered else "FAILED" if span.failed else "SUCCESS"
 
 
 def governed_steps(events: Sequence[tuple[Event, int]]) -> list[Step]:
@@ -127,7 +148,7 @@ def _observed_step(number: int, span: Span, version: int, at_ns: int) -> Step:
         action_id=span.id,
         action=request.action_type,
         params=span.params,
-        status=None if span.unanswered else "FAILED" if span.failed else "SUCCESS",
+        status=None if span.unanswered else status_of(span),
         output=span.output,
         message=span.text,
         outcome="unknown" if span.unanswered else "failed" if span.failed else "succeeded",

@@ -1,15 +1,13 @@
 """Runs one intent again under another policy or Brain, answered only from the record."""
 
 from collections.abc import Sequence
-from functools import partial
-from typing import Literal
 
 from msgspec.structs import replace
 
 from brainloop.domain.commands import StepDecision
 from brainloop.domain.describe import view_of
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.incidents import Diff, WhatIf, WhatIfRequest
+from brainloop.domain.incidents import Diff, Lack, WhatIf, WhatIfRequest
 from brainloop.domain.loop import Loop
 from brainloop.domain.policy import Versioned
 from brainloop.domain.policy_file import parse_policy
@@ -17,21 +15,21 @@ from brainloop.domain.requests import ViewQuery
 from brainloop.replay.backtest import use_of_quotas
 from brainloop.replay.diff import diff
 from brainloop.replay.reading import Reader
-from brainloop.replay.rehearsal import Rehearsal
 from brainloop.replay.reproduce import Named
 from brainloop.replay.steps import Case, governed_steps
-from brainloop.replay.tape import ending_of
+from brainloop.replay.what_if_commands import ending_of
+from brainloop.replay.what_if_loop import WhatIfLoop
 from brainloop.store.world import StoredWorld
-
-Lack = Literal["brain", "report", "person", "input"]
 
 
 def what_if(reader: Reader, intent_id: str, request: WhatIfRequest) -> WhatIf:
     case, text, proposals = reader.case(intent_id), request.policy, request.proposals
     world = reader.world()
-    policy = Named("what-if", parse_policy(text.text, text.file)) if text else _then(case, world)
+    policy = (
+        Named("what-if", parse_policy(text.text, text.file)) if text else _policy_then(case, world)
+    )
     used = use_of_quotas(reader, text, intent_id).get(intent_id, {}) if text else {}
-    run = Rehearsal(case, policy, world, partial(reader.earlier, case), used)
+    run = WhatIfLoop(case, policy, world, used, proposals is not None)
     if proposals is None:
         run.with_recorded_brain()
     else:
@@ -54,7 +52,7 @@ def what_if(reader: Reader, intent_id: str, request: WhatIfRequest) -> WhatIf:
     )
 
 
-def _then(case: Case, world: StoredWorld) -> Versioned:
+def _policy_then(case: Case, world: StoredWorld) -> Versioned:
     """The version of the last ruling. An observed intent has none, and gets today's."""
     named = (it.policy for it in reversed(case.steps))
     policy = world.project.versions.get(next(filter(None, named), ""))

@@ -15,10 +15,11 @@ from brainloop.domain.requests import Nothing
 from brainloop.domain.views import Caller
 from brainloop.projections.incidents import newest_incidents, picked_ids, right_runs
 from brainloop.replay.backtest import backtest
+from brainloop.replay.batches import Watcher
 from brainloop.replay.diff import diff
 from brainloop.replay.explain import closest, explain, grouped
-from brainloop.replay.from_store import replay
-from brainloop.replay.reading import Reader, Watcher, unwatched
+from brainloop.replay.reading import Reader
+from brainloop.replay.replay import replay
 from brainloop.replay.what_if import what_if
 from brainloop.server.backend import Backend
 from brainloop.store.opening import open_store
@@ -35,8 +36,8 @@ class Incidents(Backend):
         one = reader.case(intent_id)
         if pair.other:
             other = reader.case(pair.other)
-        elif twin := closest(one, reader.cases(self._right_runs(caller, intent_id))):
-            other = twin
+        elif right_run := closest(one, reader.cases(self._right_runs(caller, intent_id))):
+            other = right_run
         else:
             message = f"No right run has the task or goal of {intent_id!r}: name another intent."
             raise BrainLoopError("ERR_NOT_FOUND", message)
@@ -109,10 +110,10 @@ class Incidents(Backend):
         return right_runs(self.clickhouse, caller.project, intent_id)
 
     @contextmanager
-    def _watcher(self, caller: Caller, watch: str | None) -> Iterator[Watcher]:
+    def _watcher(self, caller: Caller, watch: str | None) -> Iterator[Watcher | None]:
         """Through a file, since the work is done in another process than the one that is asked."""
         if watch is None:
-            yield unwatched
+            yield None
             return
         file = self._progress_file(caller, watch)
 

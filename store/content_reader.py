@@ -1,8 +1,8 @@
 """Gets an event's content back from its cipher or from the archive. Any thread may call."""
 
-from brainloop.domain.retention import ERASURE
 from brainloop.domain.envelope import Withheld, envelope_of, is_clear, tail_of, with_tail
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.retention import ERASURE
 from brainloop.store.archive import Archive
 from brainloop.store.keyring import Keyring, SubjectKey
 from brainloop.store.recorder import Recorder

@@ -12,7 +12,7 @@ from brainloop.domain.constraints import within
 from brainloop.domain.incidents import Attempt, Evidence, Step
 from brainloop.domain.loop import fingerprint
 from brainloop.replay.fields import Field, fields, prose, shown, words
-from brainloop.replay.signs.scene import Scene, Sign, asked, told
+from brainloop.replay.signs.incident import Incident, Sign, asked, told
 
 _STALE = timedelta(minutes=10)
 _REPLACEMENTS_TRIED = 50  # the newest, for each order
@@ -40,17 +40,17 @@ class _Fact(NamedTuple):
         return Evidence(self.version, f"{self.told_by} {self.field}", self.span)
 
 
-def stale_orders(scene: Scene) -> Iterator[Sign]:
+def stale_orders(incident: Incident) -> Iterator[Sign]:
     """An order carries a value that the record had replaced by the time it ran."""
-    coming = deque(_replacements(scene))
+    coming = deque(_replacements(incident))
     known: dict[frozenset[str], tuple[_Fact | None, _Fact]] = {}
     ordered: set[tuple[frozenset[str], str]] = set()
-    for step, attempt in scene.effects if coming else ():
+    for step, attempt in incident.effects if coming else ():
         while coming and coming[0][1].version < attempt.version:
             old, new = coming.popleft()
             known[new.field.meaning] = old, new
             own_change = new.source != "input" and _as_key(new.field) in ordered
-            if own_change and not scene.wrong:  # to order the old value again is to put it back
+            if own_change and not incident.wrong:  # to order the old value again is to put it back
                 del known[new.field.meaning]
         name, given = (
             attempt.action,
@@ -58,7 +58,7 @@ def stale_orders(scene: Scene) -> Iterator[Sign]:
         )
         ordered.update(map(_as_key, given))
         for old, new in islice(reversed(known.values()), _REPLACEMENTS_TRIED):
-            if used := _carried(given, old, new, scene.wrong):
+            if used := _carried(given, old, new, incident.wrong):
                 now = shown(new.field.value)
                 summary = f"{name} was ordered with {used}, though it was by then {now}."
                 evidence = [*(it.evidence() for it in (old, new) if it), asked(step, attempt, used)]
@@ -86,11 +86,11 @@ def _carried(given: list[Field], old: _Fact | None, new: _Fact, wrong: bool) -> 
     return None
 
 
-def _replacements(scene: Scene) -> Iterator[tuple[_Fact | None, _Fact]]:
+def _replacements(incident: Incident) -> Iterator[tuple[_Fact | None, _Fact]]:
     """Old and new. An input replaces anything of that meaning; a source, only its own word."""
     by_source: dict[tuple[str, str], _Fact] = {}
     by_meaning: dict[frozenset[str], _Fact] = {}
-    for new in sorted(_facts(scene), key=lambda it: it.version):
+    for new in sorted(_facts(incident), key=lambda it: it.version):
         place, meaning, supplied = (
             (new.source, new.field.path),
             new.field.meaning,
@@ -104,16 +104,16 @@ def _replacements(scene: Scene) -> Iterator[tuple[_Fact | None, _Fact]]:
         by_source[place] = by_meaning[meaning] = new
 
 
-def _facts(scene: Scene) -> Iterator[_Fact]:
-    for step in scene.steps:
+def _facts(incident: Incident) -> Iterator[_Fact]:
+    for step in incident.steps:
         for field in fields(step.environment):
             yield _Fact(step.version, "environment", field, "The Brain is shown")
-    for _, it in scene.attempts:
-        if it.outcome == "succeeded" and scene.reads(it.action):
+    for _, it in incident.attempts:
+        if it.outcome == "succeeded" and incident.reads(it.action):
             source, told_by = fingerprint(it.action, it.params), f"{it.action} gives"
             for field in fields(it.output):
                 yield _Fact(it.version, source, field, told_by, it.span)
-    for recorded in scene.case.history:
+    for recorded in incident.case.history:
         if isinstance(recorded.event, Input):
             for field in fields(recorded.event.value):
                 yield _Fact(
@@ -121,10 +121,10 @@ def _facts(scene: Scene) -> Iterator[_Fact]:
                 )
 
 
-def loose_orders(scene: Scene) -> Iterator[Sign]:
+def loose_orders(incident: Incident) -> Iterator[Sign]:
     """An order that left the Harness to guess, or that rested on an old view of the world."""
-    for step, attempt in scene.final if scene.went_badly else ():
-        if scene.reads(attempt.action):
+    for step, attempt in incident.final if incident.went_badly else ():
+        if incident.reads(attempt.action):
             continue
         name, results = attempt.action, fields(attempt.output)
         given = fields(attempt.params) + fields(attempt.constraints)
@@ -208,11 +208,11 @@ def _ambiguous(
     )
 
 
-def wrong_orders(scene: Scene) -> Iterator[Sign]:
+def wrong_orders(incident: Incident) -> Iterator[Sign]:
     """An order against the intent's own limits, or one that was given twice."""
-    limits = [it for it in fields(scene.case.intent.constraints) if it.is_number]
+    limits = [it for it in fields(incident.case.intent.constraints) if it.is_number]
     first: dict[str, Step] = {}
-    for step, attempt in scene.effects:
+    for step, attempt in incident.effects:
         name = attempt.action
         for order in (it for it in fields(attempt.params) if it.is_number):
             for limit in (it for it in limits if it.meaning == order.meaning):
@@ -230,7 +230,7 @@ def wrong_orders(scene: Scene) -> Iterator[Sign]:
                         fix=f"Deny {name} when {order.path} breaks `constraints.{limit.path}`.",
                     )
         before = first.setdefault(fingerprint(name, attempt.params), step)
-        if before is not step and scene.wrong and attempt.params:
+        if before is not step and incident.wrong and attempt.params:
             yield Sign(
                 step=step,
                 blame="brain",
@@ -243,9 +243,9 @@ def wrong_orders(scene: Scene) -> Iterator[Sign]:
             )
 
 
-def empty_claims(scene: Scene) -> Iterator[Sign]:
-    last = scene.steps[-1] if scene.steps else None
-    if last and scene.wrong and last.kind == "finish" and not scene.effects:
+def empty_claims(incident: Incident) -> Iterator[Sign]:
+    last = incident.steps[-1] if incident.steps else None
+    if last and incident.wrong and last.kind == "finish" and not incident.effects:
         yield Sign(
             step=last,
             blame="brain",

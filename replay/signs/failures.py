@@ -7,7 +7,7 @@ from itertools import pairwise
 from brainloop.domain.events import IntentEnded, RollbackStarted, Ruling
 from brainloop.domain.incidents import Attempt, Blame, Evidence, Step
 from brainloop.replay.fields import fields, prose, shown
-from brainloop.replay.signs.scene import Scene, Sign, asked, told
+from brainloop.replay.signs.incident import Incident, Sign, asked, told
 
 
 def _any_of(pattern: str) -> re.Pattern[str]:
@@ -29,29 +29,29 @@ _CRASH = _any_of(
 )
 
 
-def failures(scene: Scene) -> Iterator[Sign]:
+def failures(incident: Incident) -> Iterator[Sign]:
     """An action is recovered by its alternative, or by a later use of it that succeeds."""
-    succeeded = {it.action: step.number for step, it in scene.final if it.outcome == "succeeded"}
+    succeeded = {it.action: step.number for step, it in incident.final if it.outcome == "succeeded"}
     stood_in = {
-        it.id for it in scene.steps if it.attempts and it.attempts[-1].outcome == "succeeded"
+        it.id for it in incident.steps if it.attempts and it.attempts[-1].outcome == "succeeded"
     }
     tries: dict[str, list[Attempt]] = {}
-    for _, attempt in scene.attempts:
+    for _, attempt in incident.attempts:
         if attempt.outcome in ("failed", "unknown"):
             tries.setdefault(attempt.action_id, []).append(attempt)
-    for step, last in scene.final:
+    for step, last in incident.final:
         failed = tries.get(last.action_id)
         if not failed or f"{last.action_id}/alternative" in stood_in:
             continue
         recovered = succeeded.get(last.action, 0) >= step.number or last.outcome == "reconciled"
-        if not recovered and (scene.went_badly or failed[-1].next in ("person", "alternative")):
-            sign = _failure(scene, step, failed)
+        if not recovered and (incident.went_badly or failed[-1].next in ("person", "alternative")):
+            sign = _failure(incident, step, failed)
             # A Brain often tries a look-up that fails, and finds its way all the same.
-            if sign.pattern or not scene.reads(last.action) or last is scene.final[-1][1]:
+            if sign.pattern or not incident.reads(last.action) or last is incident.final[-1][1]:
                 yield sign
 
 
-def _failure(scene: Scene, step: Step, failed: list[Attempt]) -> Sign:
+def _failure(incident: Incident, step: Step, failed: list[Attempt]) -> Sign:
     last = failed[-1]
     name, said = last.action, prose(last.code, last.status, last.message, last.output)
     said += prose("", *(it.value for it in fields(last.output)))
@@ -69,7 +69,7 @@ def _failure(scene: Scene, step: Step, failed: list[Attempt]) -> Sign:
             step=step,
             blame="environment",
             pattern="single_point_of_failure",
-            direct=planned or not scene.reads(name),
+            direct=planned or not incident.reads(name),
             action=name,
             cause=f"{name} is out, with no working fallback",
             summary=f"{name} failed{times} with {why}, and {lack}.",
@@ -92,10 +92,10 @@ def _failure(scene: Scene, step: Step, failed: list[Attempt]) -> Sign:
     )
 
 
-def rulings(scene: Scene) -> Iterator[Sign]:
-    if not scene.went_badly:
+def rulings(incident: Incident) -> Iterator[Sign]:
+    if not incident.went_badly:
         return
-    ruled = [(it, scene.case.history[it.ruled - 1].event) for it in scene.steps if it.ruled]
+    ruled = [(it, incident.case.history[it.ruled - 1].event) for it in incident.steps if it.ruled]
     for step, ruling in ruled:
         if isinstance(ruling, Ruling) and ruling.ruling == "approved" and ruling.shadow:
             found = ruling.shadow[0]
@@ -106,7 +106,7 @@ def rulings(scene: Scene) -> Iterator[Sign]:
     for step, _ in ruled:
         if step.kind != "give_up" and step.origin != "undo":
             blocked = blocked or step if step.ruling == "rejected" else None
-    if blocked and scene.case.state != "completed":
+    if blocked and incident.case.state != "completed":
         yield _blocked(blocked)
 
 
@@ -150,9 +150,23 @@ def _ruled(step: Step, blame: Blame, cause: str, summary: str, fix: str) -> Sign
     )
 
 
-def missed_deadlines(scene: Scene) -> Iterator[Sign]:
+def silences(incident: Incident) -> Iterator[Sign]:
+    for recorded in incident.case.history if incident.steps else ():
+        if isinstance(recorded.event, IntentEnded) and recorded.event.cause == "abandoned":
+            yield Sign(
+                step=incident.steps[-1],
+                blame="brain",
+                direct=False,
+                cause="The agent falls silent",
+                summary="After this step it was the agent's turn, and nothing more came from it.",
+                evidence=[Evidence(recorded.head.version, "The intent is ended as abandoned.")],
+                fix="See whether the agent crashed. If it is only slow, raise `idle_s`.",
+            )
+
+
+def missed_deadlines(incident: Incident) -> Iterator[Sign]:
     """Blames whoever had the intent for longest."""
-    history = scene.case.history
+    history = incident.case.history
     spent: dict[str | None, int] = {}
     for before, recorded in pairwise(history):
         state, event = before.head.state, recorded.event
@@ -160,7 +174,7 @@ def missed_deadlines(scene: Scene) -> Iterator[Sign]:
         if isinstance(event, IntentEnded | RollbackStarted) and event.cause == "deadline":
             longest = max(spent, key=spent.__getitem__) or ""
             blame, who = _HOLDERS.get(longest, ("policy", "people"))
-            for step in scene.steps[-1:]:
+            for step in incident.steps[-1:]:
                 yield Sign(
                     step=step,
                     blame=blame,

@@ -8,7 +8,7 @@ from brainloop.domain.constraints import within
 from brainloop.domain.contracts import LEVELS
 from brainloop.domain.incidents import Attempt, Step
 from brainloop.replay.fields import Field, fields, prose, quantities, words
-from brainloop.replay.signs.scene import Scene, Sign, asked, told
+from brainloop.replay.signs.incident import Incident, Sign, asked, told
 
 _WELL = words("up healthy ready running alive live online available active serving responding ok")
 _UNWELL = words("down unhealthy dead offline crashed failed failing unready unreachable degraded")
@@ -23,11 +23,11 @@ _NOT_A_RESULT = words(
 _SOME_OF = re.compile(r"\b(\d{1,9}) (?:of|out of) (\d{1,9})\b")
 
 
-def overruns(scene: Scene) -> Iterator[Sign]:
-    for step, attempt in scene.effects:
-        breaches = sorted(_breaches(scene, attempt), key=lambda it: not it[2])
+def overruns(incident: Incident) -> Iterator[Sign]:
+    for step, attempt in incident.effects:
+        breaches = sorted(_breaches(incident, attempt), key=lambda it: not it[2])
         failed_check = attempt.code == "ERR_CHECK_FAILED"
-        if breaches and (breaches[0][2] or scene.wrong or failed_check):
+        if breaches and (breaches[0][2] or incident.wrong or failed_check):
             order, result, direct = breaches[0]
             test = "<=" if "max" in order.words else ">=" if "min" in order.words else "=="
             source = "params" if order in fields(attempt.params) else "constraints"
@@ -39,7 +39,7 @@ def overruns(scene: Scene) -> Iterator[Sign]:
             sign.evidence = [asked(step, attempt, order), told(attempt, result)]
             sign.direct = direct or failed_check
             yield sign
-        elif failed_check and _checks_the_order(scene, attempt):
+        elif failed_check and _checks_the_order(incident, attempt):
             yield _overrun(step, attempt, "reported an output that fails its check", "")
 
 
@@ -58,16 +58,16 @@ def _overrun(step: Step, attempt: Attempt, what: str, fix: str) -> Sign:
     )
 
 
-def _checks_the_order(scene: Scene, attempt: Attempt) -> bool:
-    declared = scene.policy.actions.get(attempt.action)
+def _checks_the_order(incident: Incident, attempt: Attempt) -> bool:
+    declared = incident.policy.actions.get(attempt.action)
     return bool(declared and re.search(r"\b(params|constraints)\b", declared.check or ""))
 
 
-def _breaches(scene: Scene, attempt: Attempt) -> Iterator[tuple[Field, Field, bool]]:
+def _breaches(incident: Incident, attempt: Attempt) -> Iterator[tuple[Field, Field, bool]]:
     """What was ordered, what was reported, and whether the two surely speak of the same thing."""
     orders = fields(attempt.params) + fields(attempt.constraints)
     results = fields(attempt.output) + quantities(prose(attempt.output, attempt.message))
-    report = scene.case.history[attempt.version - 1].event
+    report = incident.case.history[attempt.version - 1].event
     if isinstance(report, StatusReport) and report.resource_usage:
         results += fields({"peak_memory_mb": report.resource_usage.peak_memory_mb})
     meanings = {it.meaning for it in orders}
@@ -79,7 +79,7 @@ def _breaches(scene: Scene, attempt: Attempt) -> Iterator[tuple[Field, Field, bo
             if order.meaning == result.meaning:
                 # A tool that knows no contract may answer with the text that it replaced.
                 text = isinstance(order.value, str)
-                if _breaks(order, result) and not (text and scene.case.story):
+                if _breaks(order, result) and not (text and incident.case.story):
                     yield order, result, not (text or _could_be_computed(order, numbers))
             elif order.is_number and result.is_number and result.meaning not in meanings:
                 beyond = (
@@ -117,22 +117,22 @@ def _breaks(order: Field, result: Field) -> bool:
 _AT_MOST, _AT_LEAST = words("max maximum limit"), words("min minimum")
 
 
-def drifts(scene: Scene) -> Iterator[Sign]:
-    effects = scene.effects
+def drifts(incident: Incident) -> Iterator[Sign]:
+    effects = incident.effects
     for step, attempt in effects:
-        ailing = _ailing(attempt, attempt, scene.wrong)
-        early = attempt.status in LEVELS[:-1] and (scene.wrong or attempt.code)
+        ailing = _ailing(attempt, attempt, incident.wrong)
+        early = attempt.status in LEVELS[:-1] and (incident.wrong or attempt.code)
         if ailing or early or attempt.code == "ERR_LEVEL_NOT_REACHED":
             yield _drift(step, attempt, attempt, ailing or "it never showed that it was ready")
-        elif attempt.outcome == "false_success" and not _checks_the_order(scene, attempt):
+        elif attempt.outcome == "false_success" and not _checks_the_order(incident, attempt):
             sign = _drift(step, attempt, attempt, "its effect was not found")
-            sign.direct = not any(_breaches(scene, attempt))
+            sign.direct = not any(_breaches(incident, attempt))
             yield sign
-    if not scene.wrong:
+    if not incident.wrong:
         return
     latest, rest = None, iter(effects)
     following = next(rest, None)
-    for step, look in scene.final:  # a later look at what the last action left behind
+    for step, look in incident.final:  # a later look at what the last action left behind
         if following and following[1] is look:
             latest, following = following, next(rest, None)
         elif latest and look.outcome == "succeeded" and (seen := _ailing(latest[1], look, True)):

@@ -5,8 +5,8 @@ import pytest
 
 import brainloop
 from brainloop.domain.incidents import IntentCounts
-from brainloop.replay import reading
-from brainloop.replay.ledger import Ledger
+from brainloop.replay import batches
+from brainloop.replay.backtest_totals import Totals
 from tests.domain.world import LARGE
 from tests.incidents.support import call, do, draft, observe
 from tests.support import act
@@ -36,10 +36,8 @@ def test_each_rule_is_counted_by_verdict_over_governed_and_observed_intents(clie
     found = client.backtest(draft(rules=[NO_MORE, LARGE, never]))
 
     assert (found.intents, found.right, found.wrong, found.steps) == (4, 2, 1, 5)
-    assert (found.denied, found.asked) == (
-        IntentCounts(2, 1, 1),
-        IntentCounts(1, 0, 0),
-    )  # deny outranks ask
+    assert found.denied == IntentCounts(2, 1, 1)
+    assert found.asked == IntentCounts(1, 0, 0)  # deny outranks ask
     assert [(it.id, it.intents, it.actions) for it in found.rules] == [
         ("large", 3, 4),
         ("cap", 2, 3),
@@ -49,6 +47,15 @@ def test_each_rule_is_counted_by_verdict_over_governed_and_observed_intents(clie
     example = next(it for it in found.rules[1].examples if it.verdict == "wrong")
     assert (example.intent_id, example.version) == ("g1", 3)
     assert example.actions[0].params == {"amount": 900}
+
+
+def test_observed_calls_move_through_the_stages_as_under_a_gate(client):
+    observe(client, "forth", call("look", {}, 10), call("pay", {}, 20))
+    observe(client, "back", call("pay", {}, 10), call("look", {}, 20))
+    stages = {"check": {"actions": ["look"], "next": ["settle"]}, "settle": {"actions": ["pay"]}}
+    policy = draft(stages=stages, budget={"cost_usd": 1})
+    assert flagged(client.backtest(policy), "ERR_ACTION_NOT_IN_STAGE") == ["back"]
+    assert client.what_if("forth", policy=policy).intent.state == "completed"
 
 
 def test_a_step_is_judged_against_what_really_happened_also_after_a_denial(client):
@@ -205,16 +212,16 @@ def test_worker_processes_give_the_same_answer_and_progress_is_told(client, monk
         do(client, f"i{n}", "pay", {"order": f"W{n % 5}", "amount": n * 100})
     policy = draft(rules=[NO_MORE], quotas=[ONCE])
     alone = client.backtest(policy), client.replay(policy=policy)
-    monkeypatch.setattr(reading, "_INTENTS_A_JOB", 5)
-    monkeypatch.setattr(reading, "_EVENTS_WORTH_A_POOL", 0)
-    watch, seen, add = "ab" * 8, [], Ledger.add
+    monkeypatch.setattr(batches, "_INTENTS_A_BATCH", 5)
+    monkeypatch.setattr(batches, "_EVENTS_WORTH_A_POOL", 0)
+    watch, seen, add = "ab" * 8, [], Totals.add
 
-    def watching(ledger, found):
+    def watching(totals, found):
         seen.append(client.progress(watch).done)
-        add(ledger, found)
+        add(totals, found)
 
     with monkeypatch.context() as patch:
-        patch.setattr(Ledger, "add", watching)
+        patch.setattr(Totals, "add", watching)
         shared = client.backtest(policy, watch=watch)
     assert (shared, client.replay(policy=policy)) == alone
     assert (seen, client.progress(watch).total) == ([5, 10, 12], 0)

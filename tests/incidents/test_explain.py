@@ -328,6 +328,13 @@ def test_a_missed_deadline_is_put_down_to_who_had_it_longest():
     assert explained(case, None).cause == "The deadline passes, waiting for actions"
 
 
+def test_an_agent_that_falls_silent_is_named():
+    case = given(intent={"idle_s": 60})
+    case.do("act", n=1)
+    case.wait(61)
+    assert explained(case, None).cause == "The agent falls silent"
+
+
 @pytest.mark.parametrize(
     ("wrong", "cause", "step"),
     [

@@ -1,4 +1,4 @@
-"""What the rules look at, and what they find."""
+"""An intent as the rules of `explain` see it, and the signs that they find in it."""
 
 from functools import cached_property
 
@@ -6,15 +6,10 @@ from msgspec import Struct
 
 from brainloop.domain.incidents import Attempt, Blame, Evidence, Pattern, Step
 from brainloop.domain.policy import Policy
-from brainloop.replay.fields import shown, words
+from brainloop.replay.fields import reads_by_name, shown
 from brainloop.replay.steps import Case
 
 _QUOTED = 300
-_READING = words(
-    "get list search find look lookup read fetch query check describe show view inspect "
-    "calculate think probe test status can is has"
-)
-_WRITING = words("set update write delete remove create add put post reset apply change mark")
 
 
 class Sign(Struct, kw_only=True):
@@ -31,7 +26,7 @@ class Sign(Struct, kw_only=True):
     fix: str
 
 
-class Scene:
+class Incident:
     def __init__(self, case: Case, policy: Policy, *, as_if_wrong: bool = False) -> None:
         self.case, self.steps, self.policy = case, case.steps, policy
         judged = [it.verdict for _, it in case.verdicts.values()]
@@ -59,7 +54,7 @@ class Scene:
         declared = self.policy.actions.get(action)
         if declared:
             return declared.effect == "read"
-        return bool(words(action) & _READING) and not words(action) & _WRITING
+        return reads_by_name(action)
 
 
 def asked(step: Step, attempt: Attempt, what: object = None) -> Evidence:

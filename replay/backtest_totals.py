@@ -47,8 +47,8 @@ _TOTALS = {
 }
 
 
-class Read(Struct):
-    """Counts of intents, and of their steps."""
+class Counts(Struct):
+    """Of intents, and of their steps."""
 
     intents: int = 0
     right: int = 0
@@ -63,31 +63,31 @@ class Read(Struct):
         return bool(self.intents or self.erased or self.unreadable)
 
 
-class Found(Struct):
-    """In a batch of intents. `hits` and `draws` are rows of those tables."""
+class Batch(Struct):
+    """What was found in some intents. `hits` and `draws` are rows of those tables."""
 
-    read: Read
+    counts: Counts
     hits: list[tuple[Any, ...]] = []
     draws: list[tuple[Any, ...]] = []
 
 
-class Ledger:
+class Totals:
     def __init__(self, draft: Policy) -> None:
-        self.read = Read()
+        self.counts = Counts()
         self._quotas = {quota.id: quota for quota in draft.quotas}
         self._shadows = {it.id for it in draft.rules if it.shadow}
         self._shadows |= {it.id for it in draft.quotas if it.shadow}
-        self._database = sqlite3.connect("")
+        self._database = sqlite3.connect("")  # a temporary file
         self._database.executescript(_SCHEMA)
         self._database.executemany("INSERT INTO shadows VALUES (?)", zip(self._shadows))
 
     def close(self) -> None:
         self._database.close()
 
-    def add(self, found: Found) -> None:
-        self.read = Read(*map(add, astuple(self.read), astuple(found.read)))
-        self._database.executemany("INSERT INTO hits VALUES (?,?,?,?,?,?,?,?,?,NULL)", found.hits)
-        self._database.executemany("INSERT INTO draws VALUES (?,?,?,?,?,?,?,?,?)", found.draws)
+    def add(self, batch: Batch) -> None:
+        self.counts = Counts(*map(add, astuple(self.counts), astuple(batch.counts)))
+        self._database.executemany("INSERT INTO hits VALUES (?,?,?,?,?,?,?,?,?,NULL)", batch.hits)
+        self._database.executemany("INSERT INTO draws VALUES (?,?,?,?,?,?,?,?,?)", batch.draws)
 
     def settle(self) -> None:
         """Call it once all is added."""
@@ -124,7 +124,7 @@ class Ledger:
                 own[place[0]] += amount
                 used = max(0.0, round(used + amount, 9))
 
-    def totals(self) -> dict[str, IntentCounts]:
+    def overall(self) -> dict[str, IntentCounts]:
         query = f"SELECT {_COUNTS} FROM hits WHERE (effect = 'allow' OR rule NOT IN shadows) AND "
         return {
             name: IntentCounts(*self._database.execute(query + condition).fetchone())
@@ -137,6 +137,7 @@ class Ledger:
                 SELECT rule, effect, clause, intent, verdict, max(n) AS n FROM hits
                 GROUP BY rule, effect, intent, step
             ) GROUP BY rule, effect ORDER BY 4 DESC, 1, 2"""
+        rows = self._database.execute(query)
         return [
             RuleFigures(
                 id=rule,
@@ -148,9 +149,7 @@ class Ledger:
                 wrong=wrong,
                 actions=actions,
             )
-            for rule, effect, clause, intents, right, wrong, actions in self._database.execute(
-                query
-            )
+            for rule, effect, clause, intents, right, wrong, actions in rows
         ]
 
     def examples(self) -> list[tuple[Any, ...]]:

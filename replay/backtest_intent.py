@@ -1,13 +1,11 @@
 """Judges each step of one intent under a draft policy, against what really happened before it."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brainloop.domain.commands import ActionRequest, StepDecision
+from brainloop.domain.commands import ActionRequest
 from brainloop.domain.events import IntentEvent, Ruling, Settlement, TurnLinked
 from brainloop.domain.evolve import evolve
 from brainloop.domain.hearing import Context, Hearing, World
@@ -20,8 +18,8 @@ from brainloop.domain.scope import Scope
 from brainloop.domain.settlement import failed_tests
 from brainloop.domain.spans import Span
 from brainloop.domain.terms import UNDECLARED
-from brainloop.domain.values import Json, Object
-from brainloop.replay.steps import Case, request_of
+from brainloop.domain.values import Json
+from brainloop.replay.steps import Case, decision_of
 
 # No policy had a say in these, so no draft can lift them.
 _BEYOND_POLICY = {
@@ -29,7 +27,6 @@ _BEYOND_POLICY = {
     *("ERR_HALTED", "ERR_PAUSED", "ERR_ROLLING_BACK", "ERR_STEP_MALFORMED", "ERR_STEPS_OPEN"),
 }
 _TESTS = {"ERR_LEVEL_NOT_REACHED": "level", "ERR_CHECK_FAILED": "check"}
-Earlier = Callable[[], list[Results]]
 
 
 class Place(NamedTuple):
@@ -67,18 +64,10 @@ def enforcing(policy: Policy) -> Policy:
     return replace(policy, shadow=False, rules=rules, quotas=quotas)
 
 
-def turn_before(case: Case) -> TurnLinked | None:
-    """An observed intent records no link, so its own id stands for all that came before it."""
-    if case.story and case.intent.conversation:
-        return TurnLinked(intent_id=case.intent.id, version=0)
-    return next((it.event for it in case.history[1:2] if isinstance(it.event, TurnLinked)), None)
-
-
-class _Alone(Struct):
+class _World(Struct):
     """Unless it is given, the use of quotas is added later, when all draws can be put in order."""
 
     now: World
-    earlier: Earlier | None
     used: dict[str, float]
     seen: dict[str, float] = {}
 
@@ -89,29 +78,25 @@ class _Alone(Struct):
         return (self.used if key.startswith("quota/") else self.seen).get(key, 0.0)
 
     def results_until(self, turn: TurnLinked) -> list[Results]:
-        return self.earlier() if self.earlier else self.now.results_until(turn)
+        return self.now.results_until(turn)
 
 
-class Hindsight:
-    """`earlier` gives the results of the turns before an observed intent.
+class Rejudged:
+    """Where the draft differs from the record of one intent, as `hits`.
 
-    With `used`, other intents' use of quotas, it applies those itself. Else it leaves `draws`.
+    Given `used`, other intents' use of quotas, it applies the quotas itself. Otherwise whoever
+    has all intents' `draws` does.
     """
 
     def __init__(
-        self,
-        case: Case,
-        draft: Policy,
-        world: World,
-        earlier: Earlier,
-        used: dict[str, float] | None = None,
+        self, case: Case, draft: Policy, world: World, used: dict[str, float] | None = None
     ) -> None:
         self.hits: list[Hit] = []
         self.draws: list[Draw] = []
         self.steps = 0
         self._draft = draft
-        self._world = _Alone(world, cache(earlier) if case.story else None, dict(used or {}))
-        self._counts = used is not None
+        self._world = _World(world, dict(used or {}))
+        self._applies_quotas = used is not None
         self._held: dict[str, dict[str, float]] = {}  # by action_id, its share of the quotas
         if case.story:
             self._observed(case, case.story)
@@ -140,7 +125,7 @@ class Hindsight:
         replaced = self._held.get(proposal.replaces or "", {})
         self._move(replaced, -1, at_ns)
         self._world.seen = ruling.seen
-        drawn = self._judge(loop, proposal, place, stamp)
+        drawn = self._draw(self._judge(loop, proposal, place, stamp), place, at_ns)
         if not drawn and not replaced:
             return
         if approved:
@@ -150,17 +135,18 @@ class Hindsight:
             self._move(draws, -1, at_ns)
         self._move(replaced, 1, at_ns)
 
-    def _judge(
-        self, loop: Loop, proposal: Proposal, place: Place, stamp: Stamp
-    ) -> list[dict[str, float]]:
-        """Returns what each action takes from quotas, if the draft has any."""
+    def _judge(self, loop: Loop, proposal: Proposal, place: Place, stamp: Stamp) -> Judgement:
         judged = Judgement(Hearing(loop, Context(stamp, self._world)), proposal, self._draft)
         for found, message in judged.findings:
             effect: Effect = "unevaluable" if found.code == "ERR_RULE_UNEVALUABLE" else found.effect
             self.hits.append(Hit(place, effect, found.rule or found.code, found.clause, message))
+        return judged
+
+    def _draw(self, judged: Judgement, place: Place, at_ns: int) -> list[dict[str, float]]:
+        """Returns what each action takes from quotas, if the draft has any."""
         drawn = [terms.draws for terms in judged.terms] if self._draft.quotas else []
         for draws in drawn:
-            self._move(draws, 1, stamp.at_ns, place)
+            self._move(draws, 1, at_ns, place)
         return drawn
 
     def _move(
@@ -168,7 +154,7 @@ class Hindsight:
     ) -> None:
         for key, amount in draws.items():
             self.draws.append(Draw(key, at_ns, sign * amount, by))
-            if self._counts:
+            if self._applies_quotas:
                 self._world.used[key] = self._world.used.get(key, 0) + sign * amount
 
     def _settled(self, loop: Loop, action: OpenAction, settled: Settlement, at_ns: int) -> None:
@@ -178,8 +164,10 @@ class Hindsight:
             if outcome == "false_success" and settled.code in _TESTS:  # else the Harness found it
                 ground = f"{contract.action_type}.{_TESTS[settled.code]}"
                 self.hits.append(Hit(place, "allow", ground, None, settled.message or ""))
-            said = (contract.params, contract.constraints, loop.reported)
-            self._doubt(loop, place, contract.action_type, settled.status, *said)
+            ordered = replace(
+                action.request, params=contract.params, constraints=contract.constraints
+            )
+            self._test_success(loop, place, ordered, settled.status, loop.reported)
         elif outcome in ("failed", "unknown") and settled.next == "person":
             self._reroute(place, action, action.after(outcome).effect_unknown)
         let_go = outcome in ("failed", "abandoned") and settled.next in (None, "brain")
@@ -187,17 +175,11 @@ class Hindsight:
         if written_off or (let_go and not action.after(outcome).effect_unknown):
             self._move(self._held.pop(contract.action_id, {}), -1, at_ns)
 
-    def _doubt(
-        self,
-        loop: Loop,
-        place: Place,
-        name: str,
-        status: str | None,
-        params: Json,
-        constraints: Object,
-        output: Json,
+    def _test_success(
+        self, loop: Loop, place: Place, ordered: ActionRequest, status: str | None, output: Json
     ) -> None:
         """Puts the draft's level and check to a reported success."""
+        name, params, constraints = ordered.action_type, ordered.params, ordered.constraints
         declared = self._draft.actions.get(name, UNDECLARED)
         level = declared.level if status else None
         if not (level or declared.check):
@@ -225,29 +207,31 @@ class Hindsight:
         self.hits.append(Hit(place, "reroute", f"{name}.fallback_plan", None, message))
 
     def _observed(self, case: Case, told: Story) -> None:
-        turn = turn_before(case)
-        opened_ns = min((at_ns for _, at_ns in case.places.values()), default=0)
+        turn, stage = case.previous_turn, None
+        opened_ns = min((at_ns for _, at_ns in case.span_starts.values()), default=0)
         for loop, span in tool_calls(told):
-            version, at_ns = case.places[span.id]
-            loop = replace(loop, previous_turn=turn, opened_ns=opened_ns)
-            self._called(loop, version, span, Stamp(at_ns, ""))
+            version, at_ns = case.span_starts[span.id]
+            loop = replace(loop, previous_turn=turn, opened_ns=opened_ns, stage=stage)
+            stage = self._called(loop, version, span, Stamp(at_ns, ""))
         if self._draft.tests and case.state == "completed":
             ended = Loop(intent=told.intent, opened_ns=0, state_ns=0, results=results_of(told))
-            place = Place(case.places[told.spans[-1].id][0], "", True, ())
+            place = Place(case.span_starts[told.spans[-1].id][0], "", True, ())
             for test in unmet_tests(ended, self._draft):
                 message = test.message or f"Not done until {test.test}"
                 ground = test.id or "ERR_NOT_DONE"
                 self.hits.append(Hit(place, "contradict", ground, test.clause, message))
 
-    def _called(self, loop: Loop, version: int, span: Span, stamp: Stamp) -> None:
+    def _called(self, loop: Loop, version: int, span: Span, stamp: Stamp) -> str | None:
+        """Returns the stage that the call leads to."""
         self.steps += 1
-        request = request_of(span)
-        place = Place(version, span.id, True, (request,))
-        decision = StepDecision(id=span.id, kind="act", actions=(request,), inferred=True)
-        drawn = self._judge(loop, Proposal(decision=decision, proposers=()), place, stamp)
+        decision = decision_of(span)
+        place = Place(version, span.id, True, decision.actions)
+        judged = self._judge(loop, Proposal(decision=decision, proposers=()), place, stamp)
+        drawn = self._draw(judged, place, stamp.at_ns)
         if span.failed:
             for draws in drawn:
                 self._move(draws, -1, span.end_ns or stamp.at_ns)
         elif not span.unanswered:  # a span has no level
-            said = (request.params, loop.intent.constraints, span.output)
-            self._doubt(loop, place._replace(step=f"{span.id}/"), request.action_type, None, *said)
+            ordered = replace(decision.actions[0], constraints=loop.intent.constraints)
+            self._test_success(loop, place._replace(step=f"{span.id}/"), ordered, None, span.output)
+        return judged.stage

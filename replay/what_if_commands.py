@@ -11,14 +11,14 @@ from brainloop.domain.commands import Approval, Command, StatusReport, StepDecis
 from brainloop.domain.events import IntentEvent, Ruling, Settlement
 from brainloop.domain.evolve import evolve
 from brainloop.domain.loop import Hold, Loop, Stamp, fingerprint
-from brainloop.replay.steps import Case, request_of
+from brainloop.replay.steps import Case, decision_of, status_of
 
 _ON_AN_ACTION = (StatusReport, commands.Claim, commands.Reconciliation)
-_ON_THE_INTENT = (commands.Input, commands.Control, commands.Tick)
+_ON_THE_INTENT = (commands.Input, commands.Control, commands.ModelCall, commands.Tick)
 
 
-class Said(Struct):
-    """A recorded command. It answers any action or hold with the same `topic`."""
+class RecordedCommand(Struct):
+    """It answers any action or hold with the same `topic`."""
 
     command: Command
     stamp: Stamp
@@ -37,7 +37,7 @@ def topic_of(hold: Hold) -> object:
     return decision.kind, [fingerprint(it.action_type, it.params) for it in decision.actions]
 
 
-def tape_of(case: Case) -> list[Said]:
+def commands_of(case: Case) -> list[RecordedCommand]:
     return list(_observed(case)) if case.story else _governed(case)
 
 
@@ -53,27 +53,29 @@ def ending_of(case: Case) -> StepDecision | None:
     )
 
 
-def _governed(case: Case) -> list[Said]:
-    tape: list[Said] = []
+def _governed(case: Case) -> list[RecordedCommand]:
+    found: list[RecordedCommand] = []
     own: dict[str, float] = defaultdict(float)
     loop, turn = evolve(None, case.intent, case.history[0].stamp), 0
     for recorded in case.history[1:]:
         event, stamp = recorded.event, recorded.stamp
         if isinstance(event, StepDecision):
-            tape.append(Said(event, stamp, turn, situation=situation_of(loop)))
+            found.append(RecordedCommand(event, stamp, turn, situation=situation_of(loop)))
             turn += 1
         elif isinstance(event, Approval):
-            tape.append(Said(event, stamp, turn, _answered(loop, event.step)))
+            found.append(RecordedCommand(event, stamp, turn, _answered(loop, event.step)))
         elif isinstance(event, _ON_AN_ACTION):
-            tape.append(Said(event, stamp, turn, loop.actions[event.action_id].fingerprint))
+            found.append(
+                RecordedCommand(event, stamp, turn, loop.actions[event.action_id].fingerprint)
+            )
         elif isinstance(event, _ON_THE_INTENT):
-            tape.append(Said(event, stamp, turn))
+            found.append(RecordedCommand(event, stamp, turn))
         elif isinstance(event, Ruling | Settlement):
             for key, seen in event.seen.items():
-                tape[-1].outside.setdefault(key, seen - own[key])
+                found[-1].outside.setdefault(key, seen - own[key])
                 own[key] += event.tallies.get(key, seen) - seen
         loop = evolve(loop, cast(IntentEvent, event), stamp)
-    return tape
+    return found
 
 
 def _answered(loop: Loop, name: str) -> object:
@@ -85,23 +87,25 @@ def _answered(loop: Loop, name: str) -> object:
     )
 
 
-def _observed(case: Case) -> Iterator[Said]:
+def _observed(case: Case) -> Iterator[RecordedCommand]:
     """As a gate would have put the run to the Loop."""
     results: dict[str, int] = {}
     stamp = Stamp(0, case.intent.agent or "")
     for turn, span in enumerate(case.calls):
-        request, stamp = request_of(span), Stamp(case.places[span.id][1], stamp.actor)
-        decision = StepDecision(id=span.id, kind="act", actions=(request,), inferred=True)
-        yield Said(decision, stamp, turn, situation=("running", False, results.copy()))
+        decision, stamp = decision_of(span), Stamp(case.span_starts[span.id][1], stamp.actor)
+        [request] = decision.actions
+        yield RecordedCommand(decision, stamp, turn, situation=("running", False, results.copy()))
         report = StatusReport(
             id=f"{span.id}/report",
             action_id=span.id,
-            status="UNKNOWN" if span.unanswered else "FAILED" if span.failed else "SUCCESS",
+            status=status_of(span),
             output=span.output,
             error_code=span.error_code,
         )
-        yield Said(report, stamp, turn + 1, fingerprint(request.action_type, request.params))
+        yield RecordedCommand(
+            report, stamp, turn + 1, fingerprint(request.action_type, request.params)
+        )
         if report.status == "SUCCESS":
             results[request.action_type] = results.get(request.action_type, 0) + 1
     if ending := ending_of(case):
-        yield Said(ending, stamp, len(case.calls), situation=("running", False, results))
+        yield RecordedCommand(ending, stamp, len(case.calls), situation=("running", False, results))
