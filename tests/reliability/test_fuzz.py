@@ -238,7 +238,7 @@ def test_verdict_tables(tmp_path, suffix):
             "xlsx": workbook(sheet),
         }[suffix]
     )
-    fuzz(read, damaged, 150)
+    fuzz(read, damaged, 30 if suffix == "xlsx" else 150)  # each workbook takes a process
 
 
 @pytest.mark.parametrize(
