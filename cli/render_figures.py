@@ -13,6 +13,7 @@ from brainloop.domain.values import Object, zone_named
 from brainloop.sdk import wording
 from brainloop.sdk.wording import UNKNOWN, figure
 
+_NOTHING = "No intents match. To get some, try `brainloop demo` or `brainloop import FILE`."
 _GROUP_COLUMNS = (
     "intents",
     "completed",
@@ -40,6 +41,9 @@ def kpis(
     figures: Any, definitions: list[KpiDefinition], by: str | None, only: list[str], explain: bool
 ) -> None:
     known = {it.name: it for it in definitions}
+    if by and not figures:
+        say(_NOTHING)
+        return
     if by:
         chosen = [known[name] for name in only or _GROUP_COLUMNS]
         columns = [
@@ -52,8 +56,8 @@ def kpis(
         )
         table(columns, rows)
         return
-    if not (only or figures["intents"] or figures["downtime_s"] or explain):
-        say("No intents match. To get some, try `brainloop demo` or `brainloop import FILE`.")
+    if not (only or explain or any(map(figures.get, ("intents", "downtime_s", "reflex_firings")))):
+        say(_NOTHING)
         return
     shown = [
         it
@@ -67,10 +71,7 @@ def kpis(
             for it in members
         )
         table([Column(min_width=32), Column(min_width=12), *[""] * explain], rows, header=False)
-    say(
-        f"{wording.freshness(figures)} --explain lists and defines every figure.",
-        "dim",
-    )
+    say(f"{wording.freshness(figures)} --explain lists and defines every figure.", "dim")
 
 
 def _stands_out(figures: Object, name: str) -> bool:

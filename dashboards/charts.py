@@ -1,5 +1,6 @@
 """Trends. A click on one leads to the intents of that time."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
@@ -21,11 +22,7 @@ _BUCKETS = {
     "month": timedelta.max,
 }
 _FORMATS = {"minute": "%H:%M", "hour": "%b %d %H:%M", "month": "%b %Y"}
-# For each change of policy: the words, and the mark as the legend and as Vega draw it.
-_CHANGES = {
-    "apply": ("applied", "▼", "triangle-down"),
-    "roll_back": ("rolled back", "◀", "triangle-left"),
-}
+_CHANGES = {"apply": ("Policy applied", "#7c3aed"), "roll_back": ("Policy rolled back", "#d97706")}
 _AXES = {
     "rate": {"format": ".1~%"},
     "seconds": {"labelExpr": "format(datum.value, ',~r') + ' s'"},
@@ -45,13 +42,11 @@ class Trend:
         self.bucket = next(name for name, most in _BUCKETS.items() if last - first <= most)
         groups = visit.client.kpis(**visit.filters, by=self.bucket, tz=visit.zone.key, only=names)
         self._groups = [(*self._bounds(it["group"]), it) for it in groups]
-        self._policies = [
-            {"at": self._wall(it.at), "change": f"{it.version} {_CHANGES[it.do][0]}"}
-            | {"do": it.do, "shape": _CHANGES[it.do][2]}
-            for it in visit.client.policy_changes()
-            if first < it.at < last
-            if not (visit.agent and it.agents) or visit.agent in it.agents
-        ]
+        until = max((end for _, end, _ in self._groups), default=last)
+        self._changes: dict[str, list[Object]] = defaultdict(list)
+        for it in visit.client.policy_changes():
+            if first < it.at < until and visit.concerns(it.agents):
+                self._changes[it.do].append({"at": self._wall(it.at), "version": it.version})
 
     def __len__(self) -> int:
         return len(self._groups)
@@ -80,15 +75,14 @@ class Trend:
             for name, label in labels.items()
         )
         marks = (
-            look.tag("span", look.tag("span", mark, cls="mark"), f"Policy {words}")
-            for do, (words, mark, _) in _CHANGES.items()
-            if any(it["do"] == do for it in self._policies)
+            look.tag("span", look.tag("span", "▼", cls="mark", style=f"color:{colour}"), label)
+            for label, colour in map(_CHANGES.__getitem__, self._changes)
         )
         look.show(look.tag("div", *keys, *marks, cls="legend"))
         layers = [
             _lines(points, unit, self._x("at")),
             _hover(rows, ["When", *labels.values()], self._x("left")),
-            *_policy_marks(self._policies),
+            *(layer for do, its in self._changes.items() for layer in _marks(its, *_CHANGES[do])),
         ]
         spec = {"layer": layers, "config": _CONFIG, "background": "transparent"}
         st.vega_lite_chart(spec=spec, height=200, width="stretch")
@@ -140,13 +134,9 @@ def _hover(rows: list[Object], fields: list[str], x: Object) -> Object:
     return {"data": {"values": rows}, "mark": mark, "encoding": encoding}
 
 
-def _policy_marks(changes: list[Object]) -> list[Object]:
+def _marks(changes: list[Object], label: str, colour: str) -> list[Object]:
     x = {"field": "at", "type": "temporal"}
-    rule = {"type": "rule", "color": "#7c3aed", "strokeDash": [4, 3]}
-    shape = {"expr": "datum.shape"}
-    flag = {"type": "point", "shape": shape, "color": "#7c3aed", "filled": True, "y": -4}
-    encoding = {"x": x, "tooltip": [{"field": "change", "title": "Policy"}]}
-    layers = [
-        {"data": {"values": changes}, "mark": it, "encoding": encoding} for it in (rule, flag)
-    ]
-    return layers if changes else []
+    rule = {"type": "rule", "color": colour, "strokeDash": [4, 3]}
+    flag = {"type": "point", "shape": "triangle-down", "color": colour, "filled": True, "y": -4}
+    encoding = {"x": x, "tooltip": [{"field": "version", "title": label}]}
+    return [{"data": {"values": changes}, "mark": it, "encoding": encoding} for it in (rule, flag)]

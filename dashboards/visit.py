@@ -65,6 +65,10 @@ class Visit(Struct, kw_only=True):
         length = (self.until or datetime.now(UTC)) - self.since
         return self.filters | {"since": max(self.since - length, _EPOCH), "until": self.since}
 
+    def concerns(self, agents: tuple[str, ...]) -> bool:
+        """Whether a policy for these agents, or with none for any, passes the filter."""
+        return not (self.agent and agents) or self.agent in agents
+
     def agents(self) -> list[str]:
         return self._if_at_hand(lambda: self.client.agents(fresh=self.fresh)) or []
 

@@ -15,7 +15,7 @@ from brainloop.domain.commands import TacticalAnswer, TacticalRequest
 from brainloop.domain.values import from_ns, to_ns
 from brainloop.projections import tables
 from brainloop.store.sqlite import SqliteRecorder
-from tests.support import Clock, act
+from tests.support import Clock, act, eventually
 
 POLICY = """
 name: shop
@@ -309,6 +309,14 @@ def test_agents_and_their_period(shop):
     assert shop.agents() == ["a", "b", "c", "d"]
     assert to_ns(shop.period().first) == to_ns(START) - 10**9
     assert shop.period(agent="nobody").last is None
+
+
+def test_the_silence_of_an_abandoned_intent_is_no_latency(shop, clock):
+    with brainloop.open(shop.home, project="abandoned", clock=clock) as client:
+        client.open_intent("Go", id="i", agent="a", idle_s=60)
+        clock.advance(61)
+        eventually(lambda: client.intent("i").state == "failed")
+        holds(client.kpis(), failure_causes={"abandoned": 1}, latency_p50_s=None, brain_mean_s=None)
 
 
 def test_a_canary_stands_beside_the_stable_version(shop):

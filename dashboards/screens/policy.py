@@ -29,11 +29,7 @@ _RULES = {
 
 
 def draw(visit: Visit) -> None:
-    policies = [
-        it
-        for it in reversed(visit.client.policies())
-        if not (visit.agent and it.agents) or visit.agent in it.agents
-    ]
+    policies = [it for it in reversed(visit.client.policies()) if visit.concerns(it.agents)]
     policies.sort(key=lambda it: it.status == "retired")
     tabs = {"": "Rules and versions", "draft": "Try a draft", "stop": "Stop button"}
     match look.tabs("view", tabs):

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from playwright.sync_api import expect
 
 from brainloop import StepDecision
+from brainloop.domain.requests import PolicyText
 from tests.support import SUPPORT_POLICY, act, looked_up, refund
 
 SLA = """
@@ -215,3 +216,20 @@ def test_figures_follow_the_period_and_the_time_zone(visitor, site, project, adm
     visitor.reach("Intents")
     started = visitor.main.locator("tbody tr td:last-child")
     expect(started).to_have_text([f"{noon + timedelta(hours=14):%Y-%m-%d %H:%M}"] * 2)
+
+
+def test_a_trend_marks_a_rollback_and_no_change_that_never_came(visitor, site, project, admin):
+    refunded(admin, "W1", requested_at=datetime.now(UTC) - timedelta(days=9))
+    for more in ("# the second", "aliases: {ops: ana}"):  # a new alias waits for a second person
+        admin.apply_policy(PolicyText(text=f"{SUPPORT_POLICY.read_text()}\n{more}"))
+    admin.roll_back_policy()
+    refunded(admin, "W2")
+    assert [(it.do, it.version) for it in admin.policy_changes()] == [
+        ("apply", "support@1"),
+        ("apply", "support@2"),
+        ("roll_back", "support@2"),
+    ]
+    visitor.load(f"?key={site.key('vic', 'viewer', project)}")
+    visitor.sees("Policy rolled back")
+    chart = visitor.main.locator(".stVegaLiteChart").first
+    expect(chart.locator("line[aria-label*='Policy rolled back: support@2']")).to_have_count(1)
