@@ -59,7 +59,8 @@ class Cell(ABC):
         self._heard, self._tail = bytearray(), b""
         self._printed = self._questions = 0
         self._cpu_before_ms = 0.0
-        self._has_input = self._stopped = False
+        self._has_input = False
+        self._owner: int | None = os.getpid()  # until it is stopped; a fork must leave it alone
 
     @abstractmethod
     def launch(self, attempt: Attempt) -> None:
@@ -115,14 +116,14 @@ class Cell(ABC):
 
     def is_ready(self) -> bool:
         """Whether a warm worker is waiting in silence, as it should between calls."""
-        if self._stopped or self._heard or self._peer is None:
+        if self._owner != os.getpid() or self._heard or self._peer is None:
             return False
         return all(it == self._stdout and news == select.POLLIN for it, news in self._poll.poll(0))
 
     def stop(self) -> None:
-        if self._stopped:
+        if self._owner != os.getpid():
             return
-        self._stopped = True
+        self._owner = None
         if self.process and self.process.stdout:
             self.process.stdout.close()
             self.kill(self.process)

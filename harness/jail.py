@@ -19,7 +19,7 @@ import msgspec
 
 from brainloop.domain.commands import Isolation
 from brainloop.domain.limits import MIB
-from brainloop.harness import threads
+from brainloop.harness import syscalls, threads
 from brainloop.harness.attempt import Attempt, Outcome
 from brainloop.harness.cell import Cell
 from brainloop.harness.meters import (
@@ -74,7 +74,7 @@ class Jail(Plugin):
         self._on_socket = isinstance(run, str) or self._warm
         self._lock, self._idle = threading.Lock(), list[_Jailed]()
         self._closed = 0
-        weakref.finalize(self, _stop_all, self._idle, os.getpid())
+        weakref.finalize(self, _stop_all, self._idle)
 
     def call(self, attempt: Attempt) -> Outcome:
         bounds, closed = Bounds.of(attempt.contract.constraints), self._closed
@@ -87,13 +87,13 @@ class Jail(Plugin):
             if keep and closed == self._closed:
                 self._idle.append(cell)
                 surplus, self._idle[:-IDLE_WORKERS] = self._idle[:-IDLE_WORKERS], []
-        _stop_all(surplus, os.getpid())
+        _stop_all(surplus)
         return outcome
 
     def close(self) -> None:
         with self._lock:
             self._closed += 1
-            _stop_all(self._idle, os.getpid())
+            _stop_all(self._idle)
 
     def _take(self, bounds: Bounds) -> "_Jailed | None":
         with self._lock:
@@ -154,17 +154,18 @@ class _Jailed(Cell):
 
     def launch(self, attempt: Attempt) -> None:
         """Bubblewrap holds the plugin back until its limits are in place."""
+        rules = syscalls.open_filter()
         (told, telling), (held, release) = os.pipe(), os.pipe()
-        gate = ("--info-fd", str(telling), "--block-fd", str(held))
+        given = ("--seccomp", str(rules), "--info-fd", str(telling), "--block-fd", str(held))
         # It gets `release` too: if this process died, the pipe's end would let it run unbounded.
-        options = {"pass_fds": (telling, held, release), "env": self._env}
-        with open(told, "rb") as info, open(release, "wb", 0) as go:  # noqa: PTH123
+        options = {"pass_fds": (rules, telling, held, release), "env": self._env}
+        with os.fdopen(told, "rb") as info, os.fdopen(release, "wb", 0) as go:
             try:
-                command = [self._bwrap, *gate, *self._arguments]
+                command = [self._bwrap, *given, *self._arguments]
                 threads.start(lambda: self.spawn(command, **options)).result()
             finally:
-                os.close(telling)
-                os.close(held)
+                for descriptor in (rules, telling, held):
+                    os.close(descriptor)
             try:
                 self._confine(json.loads(info.read())["child-pid"])
             except (OSError, ValueError) as error:
@@ -229,8 +230,9 @@ def check_host() -> str:
     path = shutil.which("bwrap")
     if path is None:
         raise unavailable("bubblewrap 0.8 or later is not installed")
-    trial = [path, *_WALLS, *_read_only(_SYSTEM), "true"]
-    done = subprocess.run(trial, capture_output=True, text=True, env=_ENVIRONMENT)
+    trial = [path, "--seccomp", "0", *_WALLS, *_read_only(_SYSTEM), "true"]
+    with os.fdopen(syscalls.open_filter()) as rules:
+        done = subprocess.run(trial, stdin=rules, capture_output=True, text=True, env=_ENVIRONMENT)
     if done.returncode:
         needs = "it needs version 0.8 or later, and user namespaces"
         raise unavailable(f"bubblewrap does not work here ({needs}): {done.stderr.strip()}")
@@ -243,6 +245,6 @@ def _read_only(paths: Sequence[str | Path]) -> list[str]:
     return [word for path in paths for word in ("--ro-bind-try", str(path), str(path))]
 
 
-def _stop_all(cells: list[_Jailed], owner: int) -> None:
-    while cells and os.getpid() == owner:  # a fork that exits must not end its parent's workers
+def _stop_all(cells: list[_Jailed]) -> None:
+    while cells:
         cells.pop().stop()

@@ -1,10 +1,13 @@
 """Functions for jails. Those that misbehave bound themselves, in case a limit does not hold."""
 
+import ctypes
 import os
 import socket
+import subprocess
 import sys
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from brainloop import ActionContext, ActionFailed
@@ -57,6 +60,20 @@ def connect(port: int):
 
 def fetch(port: int):
     urllib.request.urlopen(f"http://127.0.0.1:{port}/", timeout=5)
+
+
+def trace_itself():
+    libc = ctypes.CDLL(None, use_errno=True)
+    return libc.ptrace(0, 0, 0, 0), ctypes.get_errno()
+
+
+def make_socket(family: int, kind: int):
+    socket.socket(family, kind).close()
+
+
+def use_threads_and_processes():
+    with ThreadPoolExecutor() as pool:
+        return pool.submit(subprocess.check_output, ["echo", "fine"], text=True).result()
 
 
 def hang():

@@ -1,8 +1,10 @@
 """Real plugins in real bubblewrap jails."""
 
 import asyncio
+import errno
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import threading
@@ -10,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from brainloop import Harness
 from brainloop.harness import jail, meters
 from brainloop.harness.jail import Jail
 from brainloop.harness.pace import CONCURRENT
@@ -168,6 +171,41 @@ def test_it_has_the_network_only_if_given(harness, listener):
     harness.add("act", function("connect", network=True))
     assert run(harness, params=params).resource_usage.network_bytes is None
     listener.accept()[0].close()
+
+
+def test_system_calls_that_no_action_needs_are_refused(harness):
+    for name in ("trace_itself", "make_socket", "use_threads_and_processes"):
+        harness.add(name, function(name))
+    assert run(harness, "trace_itself").output == [-1, errno.EPERM]
+    assert run(harness, "use_threads_and_processes").output == "fine\n"
+    codes = [
+        run(harness, "make_socket", {"family": int(it), "kind": int(socket.SOCK_DGRAM)}).error_code
+        for it in (socket.AF_INET, socket.AF_NETLINK, socket.AF_APPLETALK, socket.AF_ALG)
+    ]
+    assert codes == [None, None, "PermissionError", "PermissionError"]
+
+
+def test_what_it_may_write_counts_towards_a_full_disk(monkeypatch, tmp_path):
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: (110 << 20, 80 << 20, 20 << 20))
+    harness = Harness()
+    harness.add("act", script(SUCCEED, write=[tmp_path]))
+    assert run(harness, limits={"max_disk_mb": 5}).status == "SUCCESS"
+    assert "86% full" in run(harness, limits={"max_disk_mb": 6}).message
+
+
+def test_a_fork_of_the_agent_leaves_its_parents_worker_alone():
+    agent = """
+import os
+from brainloop import Harness, Jail
+from tests.harness.bench import PLUGINS, run
+with Harness() as harness:
+    harness.add("act", Jail(f"{PLUGINS}:count"))
+    run(harness)
+    if os.fork():
+        os.wait()
+    print(run(harness).output, flush=True)"""
+    printed = subprocess.check_output([sys.executable, "-c", agent], cwd=ROOT, text=True)
+    assert printed.split() == ["1", "2"]
 
 
 def test_a_program_runs_on_three_files(harness):
