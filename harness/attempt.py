@@ -49,7 +49,7 @@ class Link(Protocol):
         """A listed option, or the default on silence."""
 
     async def progress(self, report: StatusReport) -> None:
-        """Sends a level below the required one."""
+        """Sends a level below the required one, or the result of a call that was late."""
 
 
 class Outcome(Result):
@@ -69,7 +69,8 @@ class Attempt:
         self.start_ns = time.time_ns()
         self._started = time.monotonic()
         self.may_ask, self.asked = True, False
-        self.helper: Future[Any] | None = None  # the last call that went to another thread
+        self.late_call: Future[Any] | None = None  # left on its thread by a timeout or a cancel
+        self.outcome_of: Callable[[Any], Outcome] | None = None  # reads what such a call returns
         self._event_loop = None if link.pace is BLOCKING else asyncio.get_running_loop()
         self._thread = threading.get_ident()
 
@@ -105,13 +106,10 @@ class Attempt:
     async def aside(self, function: Callable[[], T], seconds: float | None = None) -> T:
         """On a helper thread, which is left to run on if it is late."""
         future = threads.start(function)
-        self.helper = future
-        if self._event_loop:
-            return await _within(asyncio.wrap_future(future), seconds)
-        try:
-            future.exception(seconds)
-        except TimeoutError:
-            raise OutOfTime from None
+        self.late_call = future
+        if not await self.link.pace.wait(future, seconds):
+            raise OutOfTime
+        self.late_call = None
         return future.result()
 
     def ask(
@@ -132,7 +130,7 @@ class Attempt:
         if not self.may_ask or self.left_s <= 0:
             return default
         try:
-            return self._wait_for(self.link.ask(request))
+            return self.wait_for(self.link.ask(request))
         except BrainLoopError:
             return default
 
@@ -147,10 +145,13 @@ class Attempt:
         with suppress(BrainLoopError):  # the last report says all that matters
             await self.link.progress(report)
 
-    def _wait_for(self, coroutine: Coroutine[Any, Any, T]) -> T:
+    def wait_for(self, coroutine: Coroutine[Any, Any, T], seconds: float | None = None) -> T:
+        """Uses the link from a helper thread."""
         if self._event_loop is None:
             return finish(coroutine)
-        return asyncio.run_coroutine_threadsafe(coroutine, self._event_loop).result()
+        if self._event_loop.is_closed():
+            coroutine.close()  # it cannot be sent, and Python would warn of it
+        return asyncio.run_coroutine_threadsafe(coroutine, self._event_loop).result(seconds)
 
 
 @runtime_checkable

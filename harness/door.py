@@ -1,21 +1,19 @@
 """What is checked before an action starts. Each refusal is an ActionFailed: nothing has run."""
 
 import shutil
-import threading
-import time
-from concurrent.futures import Future
 from pathlib import Path
 from typing import get_args
 
 from brainloop.domain import constraints, limits, payloads
 from brainloop.domain.commands import Isolation
 from brainloop.domain.contracts import Contract
-from brainloop.harness.attempt import Attempt, Link
+from brainloop.harness.attempt import Link
 from brainloop.harness.context import ActionFailed
 from brainloop.harness.log import BACKLOG
 from brainloop.harness.versions import Release
 
 _STRENGTH = get_args(Isolation)
+_KERNEL_LIMITS = frozenset({"max_memory_mb", "max_processes", "max_disk_mb"})
 
 
 def check_contract(contract: Contract, link: Link) -> None:
@@ -35,13 +33,15 @@ def check_release(contract: Contract, release: Release, disk_limit: float) -> No
     if needs and _STRENGTH.index(has) < _STRENGTH.index(needs):
         message = f"The policy wants {contract.action_type} in a {needs}, but it is a {has} here."
         raise _final("ERR_ISOLATION_UNAVAILABLE", message)
-    more_mb = contract.constraints.get("max_disk_mb", 0)
-    for folder in release.executor.writes:
-        _check_disk(folder, more_mb, disk_limit)
-    if release.writes_to:
-        _check_disk(Path(release.writes_to), more_mb, disk_limit)
-    elif more_mb and has == "function":
-        _check_disk(Path.cwd(), more_mb, disk_limit)
+    if has == "function" and (unheld := _KERNEL_LIMITS.intersection(contract.constraints)):
+        raise ActionFailed(
+            f"{contract.action_type} has a {min(unheld)}, to which no plain function can be held.",
+            code="ERR_ISOLATION_UNAVAILABLE",
+            retryable=False,
+            suggested_action="Run it in a Jail or a Container, or take that limit away.",
+        )
+    for folder in filter(None, (*release.executor.writes, release.writes_to)):
+        _check_disk(Path(folder), contract.constraints.get("max_disk_mb", 0), disk_limit)
 
 
 def _check_disk(folder: Path, more_mb: float, limit: float) -> None:
@@ -58,49 +58,3 @@ def _check_disk(folder: Path, more_mb: float, limit: float) -> None:
 
 def _final(code: str, message: str) -> ActionFailed:
     return ActionFailed(message, code=code, retryable=False)
-
-
-class Turnstile:
-    """Counts the calls of one action, from threads and tasks alike, and queues those too many."""
-
-    def __init__(self) -> None:
-        self._lock, self._inside = threading.Lock(), 0
-        self._queue: dict[Future[None], float] = {}
-
-    def enter(self, most: float) -> Future[None] | None:
-        """None if it is let in at once, and otherwise its turn, for `wait`."""
-        with self._lock:
-            if self._inside < most:
-                self._inside += 1
-                return None
-            turn: Future[None] = Future()
-            self._queue[turn] = most
-            return turn
-
-    async def wait(self, turn: Future[None], attempt: Attempt, most: float) -> None:
-        try:
-            await attempt.link.pace.wait(turn, attempt.left_s)
-        except BaseException:
-            if not self._withdraw(turn):
-                self.leave()
-            raise
-        if self._withdraw(turn):
-            name = attempt.contract.action_type
-            message = f"{name} runs {most:g} at a time, and its turn did not come in time."
-            raise ActionFailed(message, code="ERR_CONCURRENCY_LIMIT")
-        attempt.start_ns = time.time_ns()  # the wait is not the action's duration
-
-    def leave(self, *_: object) -> None:
-        with self._lock:
-            self._inside -= 1
-            for turn, most in self._queue.items():
-                if self._inside < most:
-                    del self._queue[turn]
-                    self._inside += 1
-                    turn.set_result(None)
-                    break
-
-    def _withdraw(self, turn: Future[None]) -> bool:
-        """False if it has been let in."""
-        with self._lock:
-            return self._queue.pop(turn, None) is not None

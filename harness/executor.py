@@ -4,10 +4,10 @@ import math
 import os
 import re
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack, overload
 
 import msgspec
@@ -21,7 +21,9 @@ from brainloop.harness import door, probes
 from brainloop.harness.attempt import Attempt, Executor, Link, Outcome
 from brainloop.harness.context import ActionFailed, status_of
 from brainloop.harness.function import Function
+from brainloop.harness.late import LateCalls
 from brainloop.harness.parameters import plain
+from brainloop.harness.turnstile import Turnstile
 from brainloop.harness.versions import Options, Release, Versions
 
 if TYPE_CHECKING:
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _TEXT_CHARACTERS = 2000
+_SEND_S = 60  # an event loop that has stopped would never send a late report
 
 
 class Harness:
@@ -46,7 +49,8 @@ class Harness:
             raise ValueError(f"`disk_limit` is a share, such as 0.85, not {disk_limit!r}.")
         self._disk_limit = disk_limit
         self._actions: dict[str, Versions] = {}
-        self._turnstiles: dict[str, door.Turnstile] = defaultdict(door.Turnstile)
+        self._turnstiles: dict[str, Turnstile] = {}
+        self._late = LateCalls()
         self._manifest: Manifest | None = None
         if plugins is not None:
             from brainloop.harness import manifest
@@ -141,18 +145,22 @@ class Harness:
         most = min(
             release.concurrency or math.inf, contract.constraints.get("max_concurrency", math.inf)
         )
-        turnstile = self._turnstiles[contract.action_type]
+        name = contract.action_type
+        turnstile = self._turnstiles.get(name) or self._turnstiles.setdefault(name, Turnstile())
+        await self._late.wait_for_earlier(attempt)
         if turn := turnstile.enter(most):
             await turnstile.wait(turn, attempt, most)
         try:
             door.check_release(contract, release, self._disk_limit)
             outcome = await release.executor.run(attempt)
         finally:
-            if attempt.helper:  # a function that is late keeps its place until it really ends
-                attempt.helper.add_done_callback(turnstile.leave)
+            if late := attempt.late_call:
+                late.add_done_callback(turnstile.leave)  # it keeps its place until it really ends
+                if contract.effect != "read":
+                    self._late.watch(attempt, late, partial(_report_late, attempt, release))
             else:
                 turnstile.leave()
-        if not outcome.failed and (release.verify or release.ready or release.healthy):
+        if not outcome.failed and release.is_probed:
             await probes.confirm(attempt, release, outcome)
         return outcome
 
@@ -191,6 +199,12 @@ class Harness:
         before, self._actions[name] = self._actions.get(name), versions
         if before:
             before.close(keeping=versions)
+
+
+def _report_late(attempt: Attempt, release: Release, outcome: Outcome) -> None:
+    """A success that still has probes to pass is left to a person."""
+    if outcome.failed or not release.is_probed:
+        attempt.wait_for(attempt.link.progress(_report(attempt, release, outcome)), _SEND_S)
 
 
 def _report(attempt: Attempt, release: Release | None, outcome: Outcome) -> StatusReport:

@@ -22,33 +22,35 @@ class Function:
         self._is_async = inspect.iscoroutinefunction(function)
 
     async def run(self, attempt: Attempt) -> Outcome:
-        it, outcome, context = attempt.contract, Outcome("SUCCESS"), None
+        it, context = attempt.contract, None
         if self.parameters.contexts:
             context = ActionContext(
                 it.action_id, it.intent_id, it.attempt, it.constraints, None, attempt.ask
             )
-        arguments = self.parameters.arguments(it.params, context)
-        if self._is_async:  # its thread spends time on other tasks too
-            call = partial(self._function, **arguments)
-        else:
-            call = partial(self._timed, arguments, outcome)
+        call = partial(self._function, **self.parameters.arguments(it.params, context))
+        usage = None
+
+        def timed() -> Any:
+            nonlocal usage
+            before_ns = time.thread_time_ns()
+            try:
+                return call()
+            finally:
+                usage = ResourceUsage(cpu_ms=(time.thread_time_ns() - before_ns) / 1e6)
+
+        def outcome_of(output: Any) -> Outcome:
+            level = context.level if context else None
+            return Outcome(level or "SUCCESS", output, resource_usage=usage)
+
+        attempt.outcome_of = outcome_of
         try:
-            outcome.output = await attempt.call(call)
+            # An async function's thread spends time on other tasks too, so it is not timed.
+            return outcome_of(await attempt.call(call if self._is_async else timed))
         except OutOfTime:
             fate = "and was cancelled" if self._is_async else "and may still be running"
             return attempt.timed_out(fate)
         except Exception as error:
-            return Outcome(**status_of(error), resource_usage=outcome.resource_usage)
-        if context and context.level:
-            outcome.status = context.level
-        return outcome
+            return Outcome(**status_of(error), resource_usage=usage)
 
     def close(self) -> None:
         pass
-
-    def _timed(self, arguments: dict[str, Any], outcome: Outcome) -> Any:
-        before = time.thread_time_ns()
-        try:
-            return self._function(**arguments)
-        finally:
-            outcome.resource_usage = ResourceUsage(cpu_ms=(time.thread_time_ns() - before) / 1e6)

@@ -8,7 +8,8 @@ import asyncio
 import inspect
 import time
 from collections.abc import Callable, Coroutine
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
+from contextlib import suppress
 from typing import Any, Protocol, TypeVar, cast
 
 from brainloop.harness import threads
@@ -22,7 +23,7 @@ class Pace(Protocol):
     async def call(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls a user's function, plain or async."""
 
-    async def wait(self, future: Future[Any], seconds: float) -> bool:
+    async def wait(self, future: Future[Any], seconds: float | None) -> bool:
         """Whether it was done in time."""
 
     async def within(self, seconds: float, function: Callable[..., Any], /, *args: Any) -> Any:
@@ -37,8 +38,10 @@ class _Blocking:
         result = function(*args, **kwargs)
         return asyncio.run(result) if inspect.iscoroutine(result) else result
 
-    async def wait(self, future: Future[Any], seconds: float) -> bool:
-        return bool(wait([future], seconds).done)
+    async def wait(self, future: Future[Any], seconds: float | None) -> bool:
+        with suppress(TimeoutError):
+            future.exception(seconds)
+        return future.done()
 
     async def within(self, seconds: float, function: Callable[..., Any], /, *args: Any) -> Any:
         return threads.start(lambda: finish(self.call(function, *args))).result(seconds)
@@ -54,9 +57,18 @@ class _Concurrent:
         result = await asyncio.wrap_future(threads.start(lambda: function(*args, **kwargs)))
         return await result if inspect.isawaitable(result) else result
 
-    async def wait(self, future: Future[Any], seconds: float) -> bool:
-        done, _ = await asyncio.wait([asyncio.wrap_future(future)], timeout=seconds)
-        return bool(done)
+    async def wait(self, future: Future[Any], seconds: float | None) -> bool:
+        event_loop, done = asyncio.get_running_loop(), asyncio.Event()
+
+        def wake(_: object) -> None:
+            with suppress(RuntimeError):  # the event loop is closed
+                event_loop.call_soon_threadsafe(done.set)
+
+        future.add_done_callback(wake)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await done.wait()
+        return future.done()
 
     async def within(self, seconds: float, function: Callable[..., Any], /, *args: Any) -> Any:
         return await asyncio.wait_for(self.call(function, *args), seconds)

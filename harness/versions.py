@@ -47,6 +47,10 @@ class Release:
         if self.concurrency is not None and self.concurrency < 1:
             raise ValueError(f"`concurrency` is at least 1, not {self.concurrency!r}.")
 
+    @property
+    def is_probed(self) -> bool:
+        return bool(self.verify or self.ready or self.healthy)
+
 
 @dataclass(frozen=True)
 class Versions:

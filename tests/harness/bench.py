@@ -14,7 +14,7 @@ _serial = itertools.count()
 class Link:
     def __init__(self, pace=BLOCKING, log=None, choice=None, approved=True):
         self.pace, self.log, self._choice, self._approved = pace, log, choice, approved
-        self.questions, self.levels = [], []
+        self.questions, self.sent = [], []
 
     def new_id(self):
         return f"{os.getpid()}-{next(_serial)}"
@@ -27,7 +27,7 @@ class Link:
         return self._choice or request.default
 
     async def progress(self, report):
-        self.levels.append(report.status)
+        self.sent.append(report.status)
 
 
 def contract(action="act", params=None, *, limits=None, **fields):

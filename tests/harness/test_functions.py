@@ -95,7 +95,9 @@ def test_params_that_do_not_fit_are_refused_by_name_as_the_schema_would(harness,
         ({"limits": {"max_memory_mb": 999_999_999}}, "ERR_CONSTRAINT_INVALID_max_memory_mb"),
         ({"params": {"note": MASK}}, "ERR_CREDENTIAL_IN_PARAMS"),
         ({"isolation": "process"}, "ERR_ISOLATION_UNAVAILABLE"),
-        ({"limits": {"max_disk_mb": 10**9}}, "ERR_DISK_SPACE_INSUFFICIENT"),
+        ({"limits": {"max_memory_mb": 15}}, "ERR_ISOLATION_UNAVAILABLE"),
+        ({"limits": {"max_processes": 2}}, "ERR_ISOLATION_UNAVAILABLE"),
+        ({"limits": {"max_disk_mb": 1}}, "ERR_ISOLATION_UNAVAILABLE"),
         ({"action": "other"}, "ERR_ACTION_MISSING"),
     ],
 )
@@ -107,11 +109,11 @@ def test_what_is_refused_at_the_door_never_runs(harness, fields, code):
 
 
 def test_no_work_may_fill_a_disk_past_85_percent(monkeypatch, tmp_path):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: (110 << 20, 80 << 20, 20 << 20))
     harness = Harness()
     harness.add("act", lambda: None, writes_to=tmp_path / "not" / "yet")
-    assert run(harness, limits={"max_disk_mb": 5}).status == "SUCCESS"
-    assert "86% full" in run(harness, limits={"max_disk_mb": 6}).message
+    for used, code in ((85, None), (86, "ERR_DISK_SPACE_INSUFFICIENT")):
+        monkeypatch.setattr(shutil, "disk_usage", lambda _, used=used: (110, used, 100 - used))
+        assert run(harness).error_code == code
 
 
 def test_the_output_is_hashed_as_it_is_stored(harness, either):
@@ -150,10 +152,53 @@ def test_a_late_function_times_out_and_keeps_its_place_until_it_ends(harness, ei
     go_on = threading.Event()
     harness.add("act", lambda: go_on.wait(60), concurrency=1)
     assert either(harness, limits={"timeout_s": 0.05}).status == "TIMEOUT"
-    queued = either(harness, limits={"timeout_s": 0.05})
+    queued = either(harness, intent_id="i2", limits={"timeout_s": 0.05})
     assert (queued.status, queued.error_code) == ("FAILED", "ERR_CONCURRENCY_LIMIT")
     go_on.set()
-    assert either(harness).status == "SUCCESS"
+    assert either(harness, intent_id="i2").status == "SUCCESS"
+
+
+def test_a_late_write_is_not_started_again_while_it_runs(harness, either):
+    go_on, calls, brief = threading.Event(), [], {"timeout_s": 0.05}
+    harness.add("act", lambda to: calls.append(to) or go_on.wait(60))
+    codes = [either(harness, params={"to": to}, limits=brief).error_code for to in "aab"]
+    codes += [either(harness, params={"to": "c"}, limits=brief, effect="read").status for _ in "12"]
+    go_on.set()
+    assert codes == ["TIMEOUT", "ERR_EARLIER_CALL", "TIMEOUT", "TIMEOUT", "TIMEOUT"]
+    eventually(lambda: sorted(calls) == list("abcc"))
+
+
+@pytest.mark.parametrize(
+    ("error", "options", "reported", "retry"),
+    [
+        (None, {}, ["SUCCESS"], "ERR_EARLIER_CALL"),
+        (None, {"verify": lambda *_: True}, [], "ERR_EARLIER_CALL"),
+        (ActionFailed("No.", code="ERR_NO"), {}, ["FAILED"], "ERR_NO"),
+        (OSError(), {}, [], "OSError"),
+    ],
+)
+def test_the_end_of_a_cancelled_write_decides_on_its_retry(
+    harness, error, options, reported, retry
+):
+    begun, go_on, link = threading.Event(), threading.Event(), Link(CONCURRENT)
+
+    @harness.action(**options)
+    def act():
+        begun.set()
+        go_on.wait(60)
+        if error:
+            raise error
+
+    async def cancel_and_retry():
+        first = asyncio.create_task(harness.execute(contract(), link))
+        await asyncio.to_thread(begun.wait)
+        first.cancel()
+        await asyncio.wait([first])
+        asyncio.get_running_loop().call_soon(go_on.set)  # once the retry waits
+        return await harness.execute(contract(attempt=2), link)
+
+    assert asyncio.run(cancel_and_retry()).error_code == retry
+    assert link.sent == reported
 
 
 def test_a_late_async_function_is_cancelled(harness, either):
@@ -238,7 +283,7 @@ def test_probes_raise_the_level(harness, either, service):
     harness.add("act", lambda: service, **probes)
     link = Link()
     report = either(harness, link=link, level="READY_FOR_TRAFFIC")
-    assert [*link.levels, report.status] == ["LAUNCHED", "HEALTHY", "READY_FOR_TRAFFIC"]
+    assert [*link.sent, report.status] == ["LAUNCHED", "HEALTHY", "READY_FOR_TRAFFIC"]
     assert report.verified
 
 

@@ -3,19 +3,22 @@
 import signal
 import subprocess
 import sys
+import threading
 
 import pytest
 
 import brainloop
 from brainloop import BrainLoopError, Harness
 from brainloop.harness.jail import Jail
-from tests.harness.bench import PLUGINS
-from tests.support import ROOT, Server
+from brainloop.harness.pace import finish
+from brainloop.sdk.link import RunnerLink
+from tests.harness.bench import PLUGINS, contract
+from tests.support import ROOT, Server, eventually
 
 POLICY = """
 name: line
 actions:
-  act: {effect: write, fallback_plan: {retry_times: 0}, %s}
+  act: {effect: write, fallback_plan: {retry_times: %d}, %s}
 """
 
 
@@ -27,8 +30,8 @@ def brain(briefing):
     return briefing.act("act", reason="It is next.")
 
 
-def run(client, harness):
-    return client.run("Act", id="i1", agent="line", brain=brain, harness=harness)
+def run(client, harness, **options):
+    return client.run("Act", id="i1", agent="line", brain=brain, harness=harness, **options)
 
 
 def facts(client, kind):
@@ -37,8 +40,8 @@ def facts(client, kind):
 
 @pytest.fixture
 def governed(folder, tmp_path):
-    def apply(declaration=""):
-        (tmp_path / "line.yaml").write_text(POLICY % declaration)
+    def apply(declaration="", retries=0):
+        (tmp_path / "line.yaml").write_text(POLICY % (retries, declaration))
         client.apply_policy(tmp_path / "line.yaml")
         return client
 
@@ -59,11 +62,31 @@ def test_a_jailed_canary_asks_the_brain_and_all_of_it_is_on_record(governed, har
     assert "2 (canary)" in cli("harness", "compare", "act").stdout
 
 
-def test_a_function_does_not_run_where_the_policy_wants_a_jail(governed, harness):
-    client, ran = governed("isolation: process"), []
+@pytest.mark.parametrize("declaration", ["isolation: process", "limits: {max_memory_mb: 15}"])
+def test_a_function_does_not_run_where_the_policy_needs_a_jail(governed, harness, declaration):
+    client, ran = governed(declaration), []
     harness.add("act", lambda: ran.append(1))
     assert (run(client, harness).state, ran) == ("waiting_human", [])
     assert facts(client, "action.settled")[0]["code"] == "ERR_ISOLATION_UNAVAILABLE"
+
+
+def test_a_contract_in_shadow_is_no_leave_to_act(governed, harness):
+    watched, ran = contract(shadow=True), []
+    harness.add("act", lambda: ran.append(1))
+    link = RunnerLink(governed().core.connection, watched, brain, None)
+    assert (finish(harness.execute(watched, link)).error_code, ran) == ("ERR_NOT_APPROVED", [])
+
+
+@pytest.mark.parametrize("idempotent", ["true", "false"])
+def test_a_late_write_happens_once_and_its_result_settles_the_doubt(governed, harness, idempotent):
+    client = governed(f"idempotent: {idempotent}, limits: {{timeout_s: 0.05}}", retries=1)
+    go_on, calls = threading.Event(), []
+    harness.add("act", lambda: calls.append(1) or (go_on.wait(60) and "paid"))
+    assert run(client, harness).state == "waiting_human"
+    go_on.set()
+    eventually(lambda: client.intent("i1").state == "running")
+    intent = run(client, harness)
+    assert (intent.state, intent.results["act"], calls) == ("completed", ["paid"], [1])
 
 
 @pytest.mark.parametrize(
@@ -110,7 +133,7 @@ append = ReportLog.append
 ReportLog.append = lambda *arguments: append(*arguments) or os.kill(os.getpid(), 9)
 harness = brainloop.Harness()
 harness.add("act", lambda: "paid")
-run(brainloop.open(sys.argv[1]), harness)
+run(brainloop.open(sys.argv[1]), harness, lease_s=1)
 """
 
 
@@ -122,3 +145,13 @@ def test_an_operator_sees_and_ships_what_a_killed_agent_left(governed, folder, c
     assert (line["intent_id"], line["status"], line["shipped"]) == ("i1", "SUCCESS", False)
     assert cli("harness", "ship", "--json").json == {"shipped": 1}
     assert client.intent("i1").results["act"] == ["paid"]
+
+
+def test_a_write_whose_report_a_power_cut_tore_goes_to_a_person(governed, folder, harness):
+    client, ran = governed(retries=3), []
+    subprocess.run([sys.executable, "-c", KILLED_BEFORE_SENDING, folder], cwd=ROOT)
+    ring = folder / "harness" / "default.ring"
+    ring.write_bytes(ring.read_bytes().replace(b'"paid"', b'"void"'))
+    harness.add("act", lambda: ran.append(1))
+    assert (run(client, harness).state, ran) == ("waiting_human", [])
+    assert [it["outcome"] for it in facts(client, "action.settled")] == ["unknown"]
