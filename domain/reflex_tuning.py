@@ -14,7 +14,7 @@ from brainloop.domain.policy import Reflex
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.policy_lint import suggestion
 from brainloop.domain.project import Project, Version
-from brainloop.domain.reflexes import Firing, Orders, Tuning, fires
+from brainloop.domain.reflexes import TIMEOUT_S, Firing, Orders, Tuning, fires
 
 
 def orders_for(project: Project, agent: str, name: str) -> Orders:
@@ -23,8 +23,14 @@ def orders_for(project: Project, agent: str, name: str) -> Orders:
     if version is None or version.source.in_shadow:
         return Orders(policy=None, rule=None)
     rule = version.policy.reflexes.get(name)
-    keys = {halt_key(agent, None), halt_key(agent, rule.action if rule else None)}
-    return Orders(policy=version.version, rule=rule, halted=bool(keys & project.halts.keys()))
+    if rule is None:
+        return Orders(policy=version.version, rule=None)
+    return Orders(
+        policy=version.version,
+        rule=rule,
+        halted=any(halt_key(agent, it) in project.halts for it in (None, rule.action)),
+        timeout_s=version.policy.actions[rule.action].limits.timeout_s or TIMEOUT_S,
+    )
 
 
 def declaring(project: Project, agent: str, name: str) -> Version:

@@ -25,6 +25,7 @@ from brainloop.domain.values import (
 
 FIRING, WATCH = "firing/", "watch/"  # the streams, each followed by an id
 SAMPLE_BYTES = 64 * 1024
+TIMEOUT_S = 3.0  # of an action whose policy sets none
 Finding = Literal["right", "wrong"]
 
 
@@ -74,9 +75,9 @@ class Acted(Event, frozen=True, kw_only=True):
     content = ("message",)
 
     id: Id  # of the firing
-    status: Literal["SUCCESS", "FAILED"]
-    reaction_ns: Nanos
-    duration_ns: Nanos
+    status: Literal["SUCCESS", "FAILED", "TIMEOUT"]
+    reaction_ns: Nanos | None = None  # None if it was not started
+    duration_ns: Nanos | None = None
     message: Label = ""
 
 
@@ -115,6 +116,11 @@ class Orders(Struct, frozen=True, kw_only=True):
     policy: str | None
     rule: Reflex | None  # None if no enforcing policy declares it
     halted: bool = False
+    timeout_s: float = TIMEOUT_S
+
+    @property
+    def armed_rule(self) -> Reflex | None:
+        return None if self.halted else self.rule
 
 
 class ReflexFilter(Value, frozen=True, kw_only=True):
@@ -166,7 +172,7 @@ class Firing(Struct, kw_only=True):
     policy: str
     at: datetime
     action_type: str
-    status: Literal["SUCCESS", "FAILED", "UNKNOWN"]
+    status: Literal["SUCCESS", "FAILED", "TIMEOUT", "UNKNOWN"]
     message: str
     reaction_ms: float | None
     verdict: Finding | None

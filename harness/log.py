@@ -22,7 +22,7 @@ _UNCOUNTED = 16  # attempts in a row that rely on one count of the backlog
 _SLOT_BYTES = 2048
 _NAME_CHARACTERS = 70  # five such names fit a slot, whatever the script
 _ABANDONED_NS = 10 * SECOND
-_PASSING = (Kind.UNAVAILABLE, Kind.BROKEN, Kind.UNAUTHENTICATED)
+_PASSING = (Kind.UNAVAILABLE, Kind.TOO_MANY, Kind.BROKEN, Kind.UNAUTHENTICATED)
 
 Send = Callable[[StatusReport, str], Awaitable[object]]
 

@@ -1,11 +1,11 @@
-"""From a sample to an action, in the caller's own thread, with no network to wait for."""
+"""From a sample to an action, with no network to wait for."""
 
 import logging
 import math
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import count
 from secrets import token_hex
 from typing import Any
@@ -18,9 +18,8 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy import Reflex
 from brainloop.domain.reflexes import SAMPLE_BYTES, Acted, Fired, Orders, Watched, fires
 from brainloop.domain.values import SECOND, Object
+from brainloop.harness.reflex_action import Actions, Actor, Turn
 from brainloop.harness.ring import Ring
-
-Actions = Mapping[str, Callable[..., object]]
 
 _log = logging.getLogger(__name__)
 # The hook takes NumPy's numbers and arrays.
@@ -31,37 +30,42 @@ class Arc:
     """Safe to share between threads."""
 
     def __init__(self, name: str, agent: str, actions: Actions, ring: Ring) -> None:
-        self._name, self._agent, self._actions, self._ring = name, agent, actions, ring
+        self._name, self._agent, self._ring = name, agent, ring
         self.orders = Orders(policy=None, rule=None)
         self._lock, self._counts = threading.Lock(), Counter[str]()
         self._fired_ns = -math.inf
         self._run, self._serial = token_hex(6), count(1)
+        self._actor = Actor(actions, lambda: self.orders.armed_rule is not None)
 
     def follow(self, orders: Orders) -> None:
         for source in (orders.rule.when, *orders.rule.unless) if orders.rule else ():
             condition(source)  # compiled now, so that no sample waits for it
         with self._lock:
-            self._close_stretch()
+            self._note_counts()
             self.orders = orders
 
     def note_samples(self) -> bool:
         """Records the count of samples since the last record, if any, and if there is room."""
         with self._lock:
-            return self._close_stretch()
+            return self._note_counts()
 
     def sense(self, sample: Object) -> str | None:
         sensed_ns = time.perf_counter_ns()
         sample = _plain(sample)
         with self._lock:
-            rule = self.orders.rule
-            if rule is None or self.orders.halted or not self._set_off(rule, sample, sensed_ns):
+            rule, timeout_s = self.orders.armed_rule, self.orders.timeout_s
+            if rule is None or not self._set_off(rule, sample, sensed_ns):
                 return None
             firing_id = self._note(Fired, action_type=rule.action, sample=sample)
             if firing_id is None:
                 self._counts["unrecorded"] += 1
             self._fired_ns = sensed_ns
-        self._act(rule, firing_id, sensed_ns)
+        self._actor.act(Turn(rule, timeout_s, sensed_ns, partial(self._note_outcome, firing_id)))
         return firing_id or "unrecorded"
+
+    def close(self) -> None:
+        """Waits for the actions that are due, each for no longer than its timeout."""
+        self._actor.close()
 
     def _set_off(self, rule: Reflex, sample: Object, now_ns: int) -> bool:
         self._counts["samples"] += 1
@@ -76,27 +80,11 @@ class Arc:
             self._counts["unreadable"] += 1
             return False
 
-    def _act(self, rule: Reflex, firing_id: str | None, sensed_ns: int) -> None:
-        outcome: Object = {"status": "SUCCESS"}
-        start_ns = time.perf_counter_ns()
-        try:
-            if rule.action not in self._actions:  # a later version of the policy names it
-                raise LookupError(f"This reflex's `actions` do not hold {rule.action}")
-            self._actions[rule.action](**rule.params)
-        except Exception as error:  # the next sample must still be sensed
-            _log.exception("The action %s of reflex %s failed", rule.action, self._name)
-            # Masked before it is cut, since half a credential would not be recognised.
-            message = payloads.masked_text(
-                f"{type(error).__name__}: {error}".encode(errors="replace").decode()
-            )
-            outcome = {"status": "FAILED", "message": message[:200]}
+    def _note_outcome(self, firing_id: str | None, outcome: Object) -> None:
         if firing_id:
-            took_ns, reaction_ns = time.perf_counter_ns() - start_ns, start_ns - sensed_ns
-            self._write(
-                Acted(id=firing_id, reaction_ns=reaction_ns, duration_ns=took_ns, **outcome)
-            )
+            self._write(Acted(id=firing_id, **outcome))
 
-    def _close_stretch(self) -> bool:
+    def _note_counts(self) -> bool:
         return bool(self._counts and self._note(Watched))
 
     def _note(self, shape: type[Watched], **fields: Any) -> str | None:

@@ -21,7 +21,7 @@ _FIGURES = """
     sum(not_read) AS unreadable,
     sum(not_recorded) AS unrecorded,
     countIf(verdict != '') AS judged,
-    countIf(status = 'FAILED') AS failures,
+    countIf(status IN ('FAILED', 'TIMEOUT')) AS failures,
     {reflex_firings.sql} AS firings,
     {reflex_filtered_share.sql} AS filtered_share,
     {reflex_false_alarms.sql} AS false_alarms,

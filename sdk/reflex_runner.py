@@ -1,11 +1,11 @@
 """A reflex at work: it acts locally, and a thread keeps it in touch with the backend."""
 
-import inspect
 import logging
 import os
 import threading
 import time
 from collections import defaultdict
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Self
@@ -15,7 +15,8 @@ import msgspec
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.reflexes import Acted, Delivery, Fired, Orders, Watched
 from brainloop.domain.values import Object, digest
-from brainloop.harness.reflex_arc import Actions, Arc
+from brainloop.harness.reflex_action import Actions
+from brainloop.harness.reflex_arc import Arc
 from brainloop.harness.ring import Ring
 from brainloop.sdk.client import Client
 
@@ -27,7 +28,7 @@ _log = logging.getLogger(__name__)
 
 
 class Reflex:
-    """Follows the reflex `name` of the agent's policy. `actions` maps names to plain functions.
+    """Follows the reflex `name` of the agent's policy. `actions` maps names to functions.
 
     `folder` keeps the rule and undelivered firings, so it starts and works with the backend down.
     """
@@ -41,10 +42,8 @@ class Reflex:
         actions: Actions,
         folder: str | os.PathLike[str],
     ) -> None:
-        if not isinstance(client, Client) or any(
-            map(inspect.iscoroutinefunction, actions.values())
-        ):
-            raise TypeError("A Reflex takes a blocking Client, and actions that are not async")
+        if not isinstance(client, Client):
+            raise TypeError("A Reflex takes a blocking Client")
         self._client, self._name, self._agent = client, name, agent
         self._kept = Path(folder) / f"{digest([agent, name])[:16]}.json"
         orders = self._remembered(actions) or client.reflex_orders(name, agent=agent)
@@ -59,7 +58,7 @@ class Reflex:
         self._tried.wait(_SYNC_S)  # for newer orders, but not for a backend that is down
 
     def sense(self, sample: Object) -> str | None:
-        """Acts on the sample if the rule says so, and then returns the firing's id."""
+        """Starts the action if the rule says so, and then returns the firing's id."""
         if self._closing.is_set():
             raise ValueError(f"Reflex {self._name} is closed")
         return self._arc.sense(sample)
@@ -76,11 +75,13 @@ class Reflex:
         if self._closing.is_set():
             return
         self._closing.set()
+        self._arc.close()
         self._thread.join()
         try:
             self.sync()
         except BrainLoopError as error:
             _log.warning("Reflex %s keeps its records for the next start: %s", self._name, error)
+            self._ring.flush()
         finally:
             self._ring.close()
 
@@ -127,6 +128,8 @@ class Reflex:
                 if in_touch:
                     _log.warning("Reflex %s goes on with its last rule: %s", self._name, error)
                 in_touch = False
+                with suppress(OSError):
+                    self._ring.flush()  # the records have no other copy
             self._tried.set()
             if self._closing.wait(_SYNC_S):
                 return
@@ -143,12 +146,8 @@ class Reflex:
     def _deliver(self, numbers: list[int]) -> None:
         records: dict[str, Any] = defaultdict(list)
         for entry in filter(None, map(self._ring.waiting, numbers)):
-            try:
-                record = msgspec.json.decode(entry.attachment, type=_SHAPES[entry.record])
-            except msgspec.DecodeError as error:
-                _log.error("A record of reflex %s is damaged: %s", self._name, error)
-            else:
-                records[record.type.removeprefix("reflex.")].append(record)
+            record = msgspec.json.decode(entry.attachment, type=_SHAPES[entry.record])
+            records[record.type.removeprefix("reflex.")].append(record)
         for reason in self._client.deliver_firings(Delivery(**records)).refused:
             _log.error("A record of reflex %s was refused: %s", self._name, reason)
         for number in numbers:

@@ -51,7 +51,6 @@ class Reflexes(Backend):
         self, caller: Caller, verdict: it.FiringVerdict, firing_id: str
     ) -> it.FiringVerdict:
         """Says whether a firing was right, or a false alarm."""
-        verdict = _masked(verdict)
         self.committer.write(partial(self._record, caller, firing_id, verdict))
         return verdict
 

@@ -1,6 +1,7 @@
 import random
 import subprocess
 import sys
+from contextlib import closing
 
 import pytest
 
@@ -54,27 +55,38 @@ def test_writers_that_are_killed_lose_nothing_that_they_had_appended(tmp_path):
         lines += writer.stdout.readlines()
         writer.communicate()
         appended |= {b"%b %d" % (name.encode(), int(n)) for n in lines}
-    entries = unshipped(Ring(tmp_path / "ring"))
+    entries = unshipped(Ring(tmp_path / "ring", 20_000, 64))
     assert {entry.record for entry in entries} >= appended
     assert all(it.attachment == it.record * (int(it.record[2:]) % 9) for it in entries)
 
 
-def test_a_torn_entry_is_dropped_and_its_slot_used_again(tmp_path):
-    file = tmp_path / "ring"
-    ring = Ring(file, slots=2)
-    ring.append(b"torn")
-    ring.append(b"whole")
-    ring.close()
-    file.write_bytes(file.read_bytes().replace(b"torn", b"to\0\0"))
-    ring = Ring(file)
-    ring.append(b"new")
-    assert [entry.record for entry in unshipped(ring)] == [b"whole", b"new"]
+@pytest.mark.parametrize("seed", range(20))
+def test_after_a_power_cut_it_opens_and_holds_only_whole_entries(tmp_path, seed):
+    """Each sector of each file is as it was at some moment, and files can be short or absent."""
+    dice, file, written, moments = random.Random(seed), tmp_path / "ring", {}, [{}]
+    with closing(Ring(file, 8, 128)) as ring:
+        for step in range(dice.randint(1, 30)):
+            entry = (b"%d" % step, dice.randbytes(dice.choice((10, 90, 500))))
+            written[ring.append(*entry)] = entry
+            if dice.random() < 0.7:
+                ring.mark_shipped(dice.choice(ring.unshipped_numbers()))
+            moments.append({it: it.read_bytes() for it in tmp_path.iterdir()})
+    for path, last in moments[-1].items():
+        ends = range(64, dice.choice((len(last), dice.randrange(len(last)))) + 64, 64)
+        sectors = (dice.choice(moments[-3:]).get(path, b"")[end - 64 : end] for end in ends)
+        path.write_bytes(b"".join(it.ljust(64, b"\0") for it in sectors)[: len(last)])
+
+    with closing(Ring(file, 8, 128)) as ring:
+        kept = unshipped(ring)
+        assert all(written[it.number] == it[1:] for it in kept)
+        added = [ring.append(b"new") for _ in range(8 - len(kept))]
+        assert [it.number for it in unshipped(ring)] == [it.number for it in kept] + added
 
 
 def test_another_file_is_not_taken_for_a_ring(tmp_path):
     (tmp_path / "notes").write_text("Not a ring at all.")
-    with pytest.raises(BrainLoopError, match="not a whole ring"):
-        Ring(tmp_path / "notes")
+    with pytest.raises(BrainLoopError, match="not this ring"):
+        Ring(tmp_path / "notes", 8, 64)
     assert (tmp_path / "notes").read_text() == "Not a ring at all."
 
 

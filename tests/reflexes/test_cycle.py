@@ -2,6 +2,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 from types import SimpleNamespace
 from unittest.mock import Mock
 
@@ -137,9 +138,10 @@ def test_with_a_full_buffer_it_acts_overwrites_nothing_and_counts(plant, monkeyp
     with plant.reflex() as reflex, monkeypatch.context() as outage:
         outage.setattr(plant.agent, "deliver_firings", Mock(side_effect=OSError))
         ids = [reflex.sense(SHAKING) for _ in range(5)]
-    assert len(plant.calls) == 5
-    assert {it.id for it in plant.ana.firings()} == set(ids[:2])
-    assert [(it.firings, it.unrecorded) for it in plant.ana.reflexes()] == [(5, 3)]
+    assert (len(plant.calls), ids[-1]) == (5, "unrecorded")
+    assert {it.id for it in plant.ana.firings()} == set(ids) - {"unrecorded"}
+    [figures] = plant.ana.reflexes()
+    assert (figures.firings, figures.unrecorded) == (5, ids.count("unrecorded"))
 
 
 def test_a_process_killed_in_its_action_leaves_the_firing_on_record(plant, server, tmp_path):
@@ -156,10 +158,19 @@ brainloop.Reflex(client, "vibration", **options).sense({SHAKING})
     assert plant.calls == []
 
 
-def test_an_action_that_raises_is_recorded_and_the_reflex_goes_on(plant):
+def test_an_action_that_raises_or_hangs_is_a_failure_on_record(plant):
     with plant.reflex(actions={"slow_down": lambda rpm: 1 / 0}) as reflex:
-        assert reflex.sense(SHAKING) != reflex.sense(SHAKING)
-    assert {it.message for it in plant.ana.firings()} == {"ZeroDivisionError: division by zero"}
+        reflex.sense(SHAKING)
+    plant.amend("effect: write", "effect: write\n    limits: {timeout_s: 1}")
+    go_on = threading.Event()
+    with plant.reflex(actions={"slow_down": lambda rpm: go_on.wait(60)}) as reflex:
+        reflex.sync()
+        reflex.sense(SHAKING)
+    go_on.set()
+    assert [(it.status, it.message) for it in plant.ana.firings()] == [
+        ("TIMEOUT", "It did not end within 1 s, and may still be running."),
+        ("FAILED", "ZeroDivisionError: division by zero"),
+    ]
     assert plant.ana.reflexes()[0].failures == 2
 
 
