@@ -1,5 +1,7 @@
 """`mcp-proxy`."""
 
+from typing import Any
+
 import click
 
 from brainloop.cli.base import Terminal, command, pairs
@@ -22,7 +24,7 @@ from brainloop.cli.base import Terminal, command, pairs
     help="How long a held call waits for a person before the model is told to try later.",
 )
 def mcp_proxy(
-    terminal: Terminal, server: tuple[str, ...], shadow: bool, wait: float, **fields: object
+    terminal: Terminal, server: tuple[str, ...], shadow: bool, wait: float, **fields: Any
 ) -> int:
     """Run an MCP server, and rule on each of its tool calls."""
     import asyncio

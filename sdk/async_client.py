@@ -4,7 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self, Unpack, cast
 
 import msgspec
 
@@ -26,6 +26,7 @@ from brainloop.sdk import operations as api
 from brainloop.sdk.briefing import Brain
 from brainloop.sdk.connection import Connection, new_id
 from brainloop.sdk.evidence import AsyncEvidence
+from brainloop.sdk.fields import IntentFields, OpeningFields, check_intent_fields
 from brainloop.sdk.figures import AsyncFigures
 from brainloop.sdk.files import read_policy
 from brainloop.sdk.incidents import AsyncIncidents
@@ -84,21 +85,23 @@ class AsyncClient(
         environment: Environment = None,
         wait: bool | float = False,
         lease_s: float = LEASE_S,
-        **fields: Any,
+        **fields: Unpack[IntentFields],
     ) -> IntentView:
         """Returns when the intent ends or has to wait. With the same `id` it resumes.
 
         `wait` keeps it going through waits and outages: for so many seconds, or if true for ever.
-        If this runner dies, another can take over after `lease_s`. `fields` are those of Intent:
-        agent, constraints, deadline, tags, conversation, subject and so on.
+        If this runner dies, another can take over after `lease_s`.
         """
+        check_intent_fields(fields)
         if not 0 < lease_s <= 3600:
             raise BrainLoopError("ERR_INVALID", f"lease_s is above 0, at most 3600, not {lease_s}.")
         intent = commands.Intent(id=id or new_id(), goal=goal, **fields)
         runner = Runner(self.connection, intent, brain, harness, environment, lease_s)
         return await runner.run(math.inf if wait is True else float(wait))
 
-    async def open_intent(self, /, goal: str, *, id: str | None = None, **fields: Any) -> Answer:
+    async def open_intent(
+        self, /, goal: str, *, id: str | None = None, **fields: Unpack[OpeningFields]
+    ) -> Answer:
         return await self.send(None, commands.Intent(id=id or new_id(), goal=goal, **fields))
 
     async def propose(self, intent_id: str, decision: commands.StepDecision) -> Answer:
@@ -109,6 +112,7 @@ class AsyncClient(
     async def report(
         self, /, intent_id: str, action_id: str, status: commands.Status, **fields: Any
     ) -> Answer:
+        """`fields` are those of StatusReport, such as `output` and `error_code`."""
         fields = {"id": new_id(), "action_id": action_id, "status": status, **fields}
         return await self.send(intent_id, commands.StatusReport(**fields))
 
@@ -136,10 +140,17 @@ class AsyncClient(
         return await self.send(intent_id, answer)
 
     async def reconcile(
-        self, /, intent_id: str, action_id: str, *, happened: bool, **fields: Any
+        self,
+        intent_id: str,
+        action_id: str,
+        *,
+        happened: bool,
+        output: Json = None,
+        reason: str = "",
     ) -> Answer:
+        """Settles an action in doubt. `output` is what it gave, if it happened."""
         found = commands.Reconciliation(
-            id=new_id(), action_id=action_id, happened=happened, **fields
+            id=new_id(), action_id=action_id, happened=happened, output=output, reason=reason
         )
         return await self.send(intent_id, found)
 
@@ -168,10 +179,20 @@ class AsyncClient(
         verdict: Literal["right", "wrong"],
         *,
         conversation: bool = False,
-        **fields: Any,
+        action_id: str | None = None,
+        source: commands.Source = "person",
+        basis: Literal["sample", "complaint"] | None = None,
+        reason: str = "",
     ) -> Answer:
         """On an intent, or with `conversation` on the last intent of the conversation `id`."""
-        command = commands.Verdict(id=new_id(), verdict=verdict, **fields)
+        command = commands.Verdict(
+            id=new_id(),
+            verdict=verdict,
+            action_id=action_id,
+            source=source,
+            basis=basis,
+            reason=reason,
+        )
         target: Object = {"conversation" if conversation else "intent_id": id}
         return cast(Answer, (await self.connection.send(command, **target)).answer)
 
@@ -185,10 +206,12 @@ class AsyncClient(
     async def halts(self) -> list[requests.Halt]:
         return await self.connection.call(api.HALTS)
 
-    async def outage(self, /, start: datetime, end: datetime, **fields: Any) -> requests.Outage:
-        return await self.connection.call(
-            api.OUTAGE, {"id": new_id(), "start": start, "end": end, **fields}
-        )
+    async def outage(
+        self, start: datetime, end: datetime, *, agent: str | None = None, reason: str = ""
+    ) -> requests.Outage:
+        """Declares downtime, of one agent or of all."""
+        outage = {"id": new_id(), "start": start, "end": end, "agent": agent, "reason": reason}
+        return await self.connection.call(api.OUTAGE, outage)
 
     # Reading
 
@@ -223,7 +246,7 @@ class AsyncClient(
         return await self.connection.call(api.APPROVE_POLICY, version=version)
 
     async def roll_back_policy(self, name: str | None = None) -> PolicyView:
-        """The newest version of `name`, or of any policy."""
+        """Retires the newest version of `name`, or of any policy, and restores the one before."""
         in_force = [it for it in await self.policies() if it.status in ("enforcing", "shadow")]
         named = [it.version for it in in_force if name in (None, it.name)]
         if not named:

@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Unpack
 
 from brainloop.domain.commands import (
     ActionRequest,
@@ -13,6 +13,7 @@ from brainloop.domain.commands import (
 )
 from brainloop.domain.values import Json, Object
 from brainloop.domain.views import Allowed, Done, IntentView, Rejection
+from brainloop.sdk.fields import StepFields
 
 
 @dataclass(frozen=True)
@@ -56,9 +57,8 @@ class Briefing:
         reason: str,
         constraints: Object | None = None,
         fallback_plan: Json = None,
-        **fields: Any,
+        **fields: Unpack[StepFields],
     ) -> StepDecision:
-        """`fields` are those of StepDecision, such as `next_stage`, `evidence` and `risk`."""
         request = ActionRequest(
             action_type=action,
             params=params or {},
@@ -67,16 +67,22 @@ class Briefing:
         )
         return self.step("act", reason=reason, actions=(request,), **fields)
 
-    def finish(self, *, reason: str, **fields: Any) -> StepDecision:
+    def finish(self, *, reason: str, **fields: Unpack[StepFields]) -> StepDecision:
+        """A claim, which the Loop tests against the policy's `done_when`."""
         return self.step("finish", reason=reason, **fields)
 
-    def give_up(self, *, reason: str, **fields: Any) -> StepDecision:
+    def give_up(self, *, reason: str, **fields: Unpack[StepFields]) -> StepDecision:
+        """The intent is rolled back, and fails."""
         return self.step("give_up", reason=reason, **fields)
 
-    def ask_human(self, question: str, **fields: Any) -> StepDecision:
+    def hand_off(self, *, reason: str, **fields: Unpack[StepFields]) -> StepDecision:
+        """A person carries on, and nothing is undone."""
+        return self.step("give_up", reason=reason, hand_off=True, **fields)
+
+    def ask_human(self, question: str, **fields: Unpack[StepFields]) -> StepDecision:
         return self.step("ask_human", reason=question, **fields)
 
-    def ask_input(self, question: str, **fields: Any) -> StepDecision:
+    def ask_input(self, question: str, **fields: Unpack[StepFields]) -> StepDecision:
         return self.step("ask_input", reason=question, **fields)
 
     def choose(self, option: str, *, reason: str = "", **fields: Any) -> TacticalAnswer:
@@ -85,6 +91,7 @@ class Briefing:
         return TacticalAnswer(id="", request=self.tactic.id, choice=option, reason=reason, **fields)
 
     def step(self, kind: StepKind, **fields: Any) -> StepDecision:
+        """Of any kind, with any fields of StepDecision, such as several `actions`."""
         return StepDecision(kind=kind, **{"stage": self.stage, **fields})
 
 

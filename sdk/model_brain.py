@@ -15,6 +15,7 @@ from brainloop.domain.values import Json, Name, Object, Text
 from brainloop.harness.pace import finish
 from brainloop.sdk.briefing import Briefing, Thought
 from brainloop.sdk.step_schema import allowed_now, choice_schema, step_schema
+from brainloop.sdk.usage import Prices, Usage
 
 try:
     import openai
@@ -62,8 +63,9 @@ class _Choice(Struct):
 class ModelBrain:
     """It keeps nothing between calls, so intents and threads can share one.
 
-    `usd_per_million` prices input and output tokens. `request` goes into every call, such as
-    `temperature=0`. An answer that cannot be read is asked for `attempts` times in all.
+    `usd_per_million` prices input and output tokens, which at OpenAI have a list price. `request`
+    goes into every call, such as `temperature=0`. An answer that cannot be read is asked for
+    `attempts` times in all.
     """
 
     def __init__(
@@ -72,7 +74,7 @@ class ModelBrain:
         client: openai.OpenAI | openai.AsyncOpenAI | None = None,
         *,
         instructions: str = "",
-        usd_per_million: tuple[float, float] | None = None,
+        usd_per_million: Prices | None = None,
         attempts: int = 3,
         **request: Any,
     ) -> None:
@@ -112,7 +114,7 @@ class ModelBrain:
                 {"role": "user", "content": f"ERR_STEP_MALFORMED: {fault}. Answer again."},
             ]
         reason = f"The model gave no readable answer in {self._attempts} tries. {fault}."
-        return briefing.give_up(reason=reason, hand_off=True, **self._spend(replies))
+        return briefing.hand_off(reason=reason, **self._spend(replies))
 
     async def _complete(self, messages: list[Any], schema: Object) -> Any:
         # Not `strict`, which refuses most schemas that a policy can hold. The Loop checks the rest.
@@ -133,13 +135,23 @@ class ModelBrain:
 
     def _spend(self, replies: list[Any]) -> Object:
         """What the endpoint has not counted, or nobody has priced, stays unknown."""
-        spend: Object = {"model": replies[-1].model or self._model}
-        if all(it.usage for it in replies):
-            read = spend["input_tokens"] = sum(it.usage.prompt_tokens for it in replies)
-            wrote = spend["output_tokens"] = sum(it.usage.completion_tokens for it in replies)
-            if self._prices:
-                spend["cost_usd"] = (read * self._prices[0] + wrote * self._prices[1]) / 1e6
-        return spend
+        usage, counts = Usage(replies[-1].model or self._model), [it.usage for it in replies]
+        if all(it and it.prompt_tokens and it.completion_tokens is not None for it in counts):
+            usage = Usage(
+                usage.model,
+                sum(it.prompt_tokens for it in counts),
+                sum(it.completion_tokens for it in counts),
+                sum(getattr(it.prompt_tokens_details, "cached_tokens", 0) or 0 for it in counts),
+                provider="openai",
+            )
+        # Another endpoint may serve a model of the same name at any price.
+        priced = self._prices or self._client.base_url.host == "api.openai.com"
+        return {
+            "model": usage.model,
+            "input_tokens": usage.input_tokens,
+            "output_tokens": usage.output_tokens,
+            "cost_usd": usage.cost_usd(self._prices) if priced else None,
+        }
 
 
 def _state(briefing: Briefing) -> Object:
@@ -171,7 +183,7 @@ def _decision(briefing: Briefing, said: str) -> StepDecision:
     step = it.step
     fields: Object = {"next_stage": step.next_stage, "risk": it.risk, "evidence": it.evidence}
     if step.kind == "hand_off":
-        return briefing.give_up(reason=it.reason, hand_off=True, **fields)
+        return briefing.hand_off(reason=it.reason, **fields)
     if step.kind != "act":
         return briefing.step(step.kind, reason=it.reason, **fields)
     if step.action is None:

@@ -162,7 +162,6 @@ class Runner:
             id=new_id(),
             based_on=self._view.version,
             environment=decision.environment or self._surroundings,
-            inferred=False,
         )
         answer = await self._send(stamped)
         if answer is None:

@@ -1,19 +1,22 @@
 """What every framework's gate takes, and how it words a run as an intent."""
 
 import math
+from collections.abc import Mapping
 from typing import Any, Self
 
-from brainloop.domain.commands import Intent
-from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.commands import Intent, ModelCall
 from brainloop.domain.values import Object
 from brainloop.harness.executor import Harness
 from brainloop.harness.pace import BLOCKING, CONCURRENT, finish
 from brainloop.sdk.async_client import AsyncClient
 from brainloop.sdk.client import Client
 from brainloop.sdk.connection import new_id
+from brainloop.sdk.fields import check_intent_fields
 from brainloop.sdk.gates.gate import Gate, blocks
+from brainloop.sdk.usage import Prices, Usage
 
 _GOAL_CHARACTERS = 10_000
+_IDLE_S = 7 * 86_400  # long, since a framework's own pause for a person looks like silence
 
 
 class FrameworkGate:
@@ -24,22 +27,23 @@ class FrameworkGate:
         shadow: bool = False,
         wait: bool | float = False,
         harness: Harness | None = None,
+        usd_per_million: Mapping[str, Prices] | None = None,
         **fields: Any,
     ) -> None:
         """Without a `client`, it speaks to BRAINLOOP_URL with BRAINLOOP_KEY.
 
         In `shadow` it records what the policy would have done, and lets the call through. With
         `wait`, a held call waits in place (so many seconds, or for ever) before the run is paused.
-        `harness` has the actions that the policy names as an `undo`.
+        `harness` has the actions that the policy names as an `undo`. `usd_per_million` has the
+        prices of input and output tokens by model, where list prices are wrong or missing.
         `fields` are those of Intent, such as agent, subject, tags and id. Each can be a function
         of the framework's context.
         """
-        if unknown := fields.keys() - (set(Intent.__struct_fields__) - {"observed", "in_shadow"}):
-            raise BrainLoopError("ERR_INVALID", f"A gate has no option {min(unknown)!r}.")
+        check_intent_fields(fields.keys() - {"id", "goal"})
         client, harness = client or Client(), harness or Harness()
         connection = (client.core if isinstance(client, Client) else client).connection
         wait_s = math.inf if wait is True else float(wait)
-        self._fields, self._shadow = fields, shadow
+        self._fields, self._shadow, self._prices = fields, shadow, dict(usd_per_million or {})
         self._blocking = Gate(connection, BLOCKING, harness, shadow=shadow, wait_s=wait_s)
         self._gate = Gate(connection, CONCURRENT, harness, shadow=shadow, wait_s=wait_s)
 
@@ -60,9 +64,19 @@ class FrameworkGate:
     def _intent(self, context: object, goal: str | None, **found: Any) -> Intent:
         """`found` is what the framework knows of the run. The user's own fields outrank it."""
         given = {name: it(context) if callable(it) else it for name, it in self._fields.items()}
-        fields: Object = {"id": new_id(), "goal": (goal or "(no prompt)")[:_GOAL_CHARACTERS]}
+        goal = (goal or "(no prompt)")[:_GOAL_CHARACTERS]
+        fields: Object = {"id": new_id(), "goal": goal, "idle_s": _IDLE_S}
         fields |= {name: _as_id(value) for name, value in found.items() if value}
-        return Intent(in_shadow=self._shadow, **fields | given)
+        return Intent(gated=True, in_shadow=self._shadow, **fields | given)
+
+    def _model_call(self, usage: Usage, id: str | None = None) -> ModelCall:
+        return ModelCall(
+            id=id or new_id(),
+            model=usage.model,
+            input_tokens=usage.input_tokens,
+            output_tokens=usage.output_tokens,
+            cost_usd=usage.cost_usd(self._prices.get(usage.model or "")),
+        )
 
 
 async def _leave(gate: Gate, *, raised: bool) -> None:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
 
-from brainloop.domain.commands import Claim, Intent, StepDecision, StepKind, Traced
+from brainloop.domain.commands import Claim, Intent, ModelCall, StepDecision, StepKind, Traced
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError, Kind
 from brainloop.domain.lifecycle import ENDINGS
@@ -71,6 +71,18 @@ class Gate:
         if trace_id := current_trace():
             with self._watching_only():
                 await self._send(intent_id, Traced(id=f"trace-{trace_id}", trace_id=trace_id))
+
+    async def spend(self, intent_id: str, call: ModelCall, *, final: bool) -> None:
+        """No tool may run on a budget that misses it, but a `final` answer is not lost over it."""
+        with self._watching_only():
+            try:
+                await self._send(intent_id, call)
+            except BrainLoopError as error:
+                if error.code == "ERR_ID_REUSED":  # recorded before, when its price was another
+                    return
+                if not final:
+                    raise
+                _log.warning("A model call of intent %s is not recorded: %s", intent_id, error)
 
     async def call(self, intent_id: str, call: Call, tool: Tool) -> Any:
         """The tool's result. Raises Refused, Held or Repeated, or what the tool raised."""

@@ -3,13 +3,14 @@
 import asyncio
 import math
 from collections.abc import Awaitable, Callable, Mapping
+from itertools import takewhile
 from typing import Annotated, Any, NotRequired
 from weakref import WeakValueDictionary
 
 from langchain.agents import create_agent
-from langchain.agents.middleware import AgentMiddleware, AgentState
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest
 from langchain.agents.middleware.types import PrivateStateAttr
-from langchain_core.messages import HumanMessage, ToolMessage
+from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langgraph.config import get_config
 from langgraph.errors import GraphInterrupt
 from langgraph.prebuilt import ToolNode
@@ -24,6 +25,7 @@ from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
 from brainloop.sdk.gates.execution import Tool
 from brainloop.sdk.gates.framework import FrameworkGate
 from brainloop.sdk.gates.gate import Gate
+from brainloop.sdk.usage import Usage
 
 _KEY = "brainloop_intent"
 
@@ -74,6 +76,18 @@ class LangChainGate(FrameworkGate, AgentMiddleware[_State, Any, Any]):
     async def aafter_agent(self, state: Any, runtime: Any = None) -> None:
         await self._finish(self._gate, state)
 
+    def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
+        response = handler(request)
+        finish(self._answered(self._blocking, request.state, response.result))
+        return response
+
+    async def awrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[..., Any]
+    ) -> Any:
+        response = await handler(request)
+        await self._answered(self._gate, request.state, response.result)
+        return response
+
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
         self._check_last(handler)
 
@@ -120,7 +134,15 @@ class LangChainGate(FrameworkGate, AgentMiddleware[_State, Any, Any]):
             return str(intent_id)
         intent = self._intent_of(state, named=True)
         await gate.open(intent)
+        await self._spend(gate, intent.id, _newest_answers(state))  # its model is out of our sight
         return intent.id
+
+    async def _spend(self, gate: Gate, intent_id: str, messages: list[Any]) -> None:
+        """A message that has an id is counted once, however often it is seen."""
+        for it in messages:
+            if isinstance(it, AIMessage):
+                call = self._model_call(_usage(it), it.id and f"model-{digest(it.id)[:24]}")
+                await gate.spend(intent_id, call, final=not it.tool_calls)
 
     def _intent_of(self, state: Any, *, named: bool) -> Intent:
         """A graph that keeps no id for us has one intent for each message from a person."""
@@ -134,6 +156,9 @@ class LangChainGate(FrameworkGate, AgentMiddleware[_State, Any, Any]):
         return self._intent(
             config, asked.text if asked else None, id=named and name, conversation=thread
         )
+
+    async def _answered(self, gate: Gate, state: Any, messages: list[Any]) -> None:
+        await self._spend(gate, _field(state, _KEY) or await self._current(gate, state), messages)
 
     async def _finish(self, gate: Gate, state: Any) -> None:
         await gate.finish(_field(state, _KEY) or await self._current(gate, state))
@@ -172,6 +197,27 @@ def _read(result: Any) -> tuple[Json, str | None]:
         return None, None
     text = str(message.text)
     return text or message.content, text if message.status == "error" else None
+
+
+def _usage(message: AIMessage) -> Usage:
+    about, counts = message.response_metadata, message.usage_metadata
+    model = about.get("model_name") or about.get("model")
+    if counts is None:
+        return Usage(model)
+    cache = counts.get("input_token_details", {})
+    return Usage(
+        model,
+        counts["input_tokens"],
+        counts["output_tokens"],
+        cache.get("cache_read") or 0,
+        cache.get("cache_creation") or 0,
+        about.get("model_provider") or "",
+    )
+
+
+def _newest_answers(state: Any) -> list[AIMessage]:
+    """Those since a tool or a person last spoke."""
+    return list(takewhile(lambda it: isinstance(it, AIMessage), _messages(state)[::-1]))[::-1]
 
 
 def _field(state: Any, name: str) -> Any:

@@ -4,25 +4,31 @@ It relays JSON-RPC and looks only at `tools/call`, so it fits any server and pro
 """
 
 import asyncio
+import math
 import os
 import signal
 import sys
-from collections import defaultdict
+import time
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import IO, cast
+from functools import partial
+from typing import IO, Any, cast
 
 from brainloop.domain import payloads
+from brainloop.domain.commands import Intent
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import BODY_BYTES
 from brainloop.domain.values import Json, Object, digest
 from brainloop.harness.pace import CONCURRENT
+from brainloop.sdk.async_client import AsyncClient
+from brainloop.sdk.client import Client
 from brainloop.sdk.connection import new_id
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
 from brainloop.sdk.gates.execution import Tool
 from brainloop.sdk.gates.framework import FrameworkGate
 
 _PARSE_ERROR, _INVALID_REQUEST, _INVALID_PARAMS = -32700, -32600, -32602
+_URL_ELICITATION_REQUIRED = -32042
 _EXIT_S = 1.0
 
 
@@ -33,13 +39,18 @@ class _InputRequired(Exception):
 class McpProxy(FrameworkGate):
     """One session is one intent, which opens with its first tool call."""
 
+    def __init__(self, client: Client | AsyncClient, **options: Any) -> None:
+        super().__init__(client, **options)
+        self._goal = "MCP session"
+        self._open_intent: Intent | None = None
+        self._opening, self._called_at = asyncio.Lock(), 0.0
+        self._calls: dict[Json, asyncio.Task[None]] = {}  # by request id
+        self._replies: dict[Json, asyncio.Future[Object]] = {}  # those that the server owes
+        self._unfinished: dict[str, list[str]] = {}  # ids of calls, by tool and arguments
+
     async def serve(self, command: Sequence[str]) -> int:
-        """Until the client or the server goes. Returns the server's exit code if it went first."""
-        self._intent_of_session = self._intent(None, f"MCP session with {command[0]}")
-        self._opened = False
-        self._calls: dict[Json, asyncio.Task[None]] = {}
-        self._replies: dict[Json, asyncio.Future[Object]] = {}
-        self._unfinished: dict[str, list[str]] = defaultdict(list)
+        """Until the client or the server goes. Returns 1 if the server failed first, or else 0."""
+        self._goal += f" with {command[0]}"
         self._server = await _start(command)
         client, server = (
             asyncio.create_task(self._from_client()),
@@ -61,8 +72,8 @@ class McpProxy(FrameworkGate):
         await asyncio.gather(*calls, return_exceptions=True)
         if self._server.stdin:
             self._server.stdin.close()
-        if self._opened:
-            await self._gate.finish(self._intent_of_session.id)
+        if self._open_intent:
+            await self._gate.finish(self._open_intent.id)
         for force in (self._server.terminate, self._server.kill):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._server.wait(), _EXIT_S)
@@ -90,7 +101,8 @@ class McpProxy(FrameworkGate):
         if message.get("method") == "notifications/cancelled":
             for request_id, call in self._calls.items():
                 if request_id == (params or {}).get("requestId"):
-                    call.cancel()
+                    call.cancel()  # which tells the server, if it has the call
+                    return None
         return await self._to_server(message)
 
     def _begin(self, request: Object, params: Object) -> None:
@@ -106,15 +118,16 @@ class McpProxy(FrameworkGate):
     async def _answer(self, request: Object) -> None:
         """A call that repeats one which was left held is that call, so one approval serves it."""
         name, arguments = request["params"]["name"], request["params"].get("arguments") or {}
-        unfinished = self._unfinished[digest((name, arguments))]
+        key = digest((name, arguments))
+        unfinished = self._unfinished.get(key)
         call = Call(unfinished.pop(0) if unfinished else new_id(), name, arguments)
         try:
             reply = await self._call(request, call)
         except Held as held:
-            unfinished.append(call.id)
+            self._unfinished.setdefault(key, []).append(call.id)
             reply = _result(f"{held} Call it again later with the same arguments.")
         except asyncio.CancelledError:
-            unfinished.append(call.id)
+            self._unfinished.setdefault(key, []).append(call.id)
             raise
         except _InputRequired as paused:
             reply = paused.args[0]
@@ -122,44 +135,59 @@ class McpProxy(FrameworkGate):
             reply = _result(str(refusal))
         except Repeated as earlier:
             reply = _result(str(earlier), failed=False)
+            if isinstance(earlier.output, dict):  # a tool with an output schema must give it
+                reply["result"]["structuredContent"] = earlier.output
         except BrainLoopError as error:
-            unfinished.append(call.id)
+            self._unfinished.setdefault(key, []).append(call.id)
             reply = _result(f"Not run, since BrainLoop gave no ruling: {error}")
         _to_client(payloads.encode({"jsonrpc": "2.0", "id": request["id"], **reply}) + b"\n")
 
     async def _call(self, request: Object, call: Call) -> Object:
-        async def invoke(params: Object) -> Object:
-            waiting = self._replies[request["id"]] = asyncio.get_running_loop().create_future()
-            try:
-                await self._to_server(
-                    {**request, "params": request["params"] | {"arguments": params}}
-                )
-                reply = await waiting
-            finally:
-                del self._replies[request["id"]]
-            match reply:
-                case {"result": {"resultType": "input_required"}}:
-                    raise _InputRequired(reply)
-            return cast(Object, reply)
-
-        intent = self._intent_of_session
-        if not self._opened:
-            await self._gate.open(intent)
-            self._opened = True
-        tool = Tool(invoke, _read, (_InputRequired,))
-        reply: Object = await self._gate.call(intent.id, call, tool)
+        tool = Tool(partial(self._forward, request), _read, (_InputRequired,))
+        reply: Object = await self._gate.call(await self._intent_id(), call, tool)
         return reply
+
+    async def _intent_id(self) -> str:
+        """After a silence in which its intent counts as abandoned, the session gets another."""
+        async with self._opening:
+            intent, silent_s = self._open_intent, time.time() - self._called_at
+            if intent and silent_s >= (intent.idle_s or math.inf):
+                await self._gate.finish(intent.id)
+                intent = self._open_intent = None
+            if intent is None:
+                intent = self._intent(None, self._goal)
+                await self._gate.open(intent)
+            self._open_intent, self._called_at = intent, time.time()
+            return intent.id
+
+    async def _forward(self, request: Object, arguments: Object) -> Object:
+        waiting = self._replies[request["id"]] = asyncio.get_running_loop().create_future()
+        try:
+            await self._to_server(
+                request | {"params": request["params"] | {"arguments": arguments}}
+            )
+            reply = await waiting
+        except asyncio.CancelledError:  # by the client, by `timeout_s` or by the session's end
+            waiting.cancel()
+            await self._to_server(_cancellation(request["id"]))
+            raise
+        match reply:
+            case {"result": {"resultType": "input_required"}}:
+                raise _InputRequired(reply)
+            case {"error": {"code": code}} if code == _URL_ELICITATION_REQUIRED:
+                raise _InputRequired(reply)
+        return cast(Object, reply)
 
     async def _from_server(self) -> None:
         while self._server.stdout and (line := await self._server.stdout.readline()):
             message = payloads.parse_or_keep(line.decode(errors="replace"))
             is_reply = isinstance(message, dict) and "method" not in message
             reply_id = message.get("id") if is_reply else None
-            waiting = self._replies.get(reply_id) if isinstance(reply_id, str | int) else None
-            if waiting and not waiting.done():
-                waiting.set_result(message)
-            else:
+            waiting = self._replies.pop(reply_id, None) if isinstance(reply_id, str | int) else None
+            if waiting is None:
                 _to_client(line)
+            elif not waiting.done():  # else the client has had its answer, or wants none
+                waiting.set_result(message)
 
     async def _to_server(self, message: Object) -> None:
         if self._server.stdin:
@@ -187,7 +215,8 @@ def _read(reply: Object) -> tuple[Json, str | None]:
         case {"result": {"content": list(content)} as result}:
             parts = (it.get("text") for it in content if isinstance(it, dict))
             text = "\n".join(it for it in parts if isinstance(it, str))
-            output = result.get("structuredContent") or text or content
+            structured = result.get("structuredContent")
+            output = (text or content) if structured is None else structured
             return output, text if result.get("isError") else None
         case {"error": {"message": message}}:
             return None, str(message)
@@ -197,6 +226,11 @@ def _read(reply: Object) -> tuple[Json, str | None]:
 def _result(text: str, *, failed: bool = True) -> Object:
     content = [{"type": "text", "text": text}]
     return {"result": {"content": content, "isError": failed, "resultType": "complete"}}
+
+
+def _cancellation(request_id: Json) -> Object:
+    params = {"requestId": request_id}
+    return {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": params}
 
 
 def _refuse(request_id: Json, code: int, message: str) -> None:

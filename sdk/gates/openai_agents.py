@@ -13,6 +13,7 @@ from agents import (
     AgentHooks,
     FunctionTool,
     Handoff,
+    ModelResponse,
     RunContextWrapper,
     RunState,
     Tool,
@@ -35,6 +36,7 @@ from brainloop.domain.values import Json, Object
 from brainloop.sdk.gates import execution
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
 from brainloop.sdk.gates.framework import FrameworkGate
+from brainloop.sdk.usage import Usage
 
 A = TypeVar("A", bound=Agent[Any])
 
@@ -154,7 +156,7 @@ class _Hooks(AgentHooks[Any]):
 
     def __init__(self, owner: OpenAIAgentsGate, own: Any, ungated: Collection[str]) -> None:
         self.owner, self.own, self.ungated = owner, own, ungated
-        for name in ("on_tool_start", "on_tool_end", "on_llm_start", "on_llm_end"):
+        for name in ("on_tool_start", "on_tool_end", "on_llm_start"):
             setattr(self, name, getattr(own, name))
 
     async def on_start(self, context: Any, agent: Any) -> None:
@@ -167,6 +169,12 @@ class _Hooks(AgentHooks[Any]):
             setattr(context.usage, _KEY, intent.id)
             await self.owner._gate.open(intent)
         await self.own.on_start(context, agent)
+
+    async def on_llm_end(self, context: Any, agent: Any, response: ModelResponse) -> None:
+        call = self.owner._model_call(_usage(agent, response))
+        final = all(it.type != "function_call" for it in response.output)
+        await self.owner._gate.spend(_intent_id(context), call, final=final)
+        await self.own.on_llm_end(context, agent, response)
 
     async def on_handoff(self, context: Any, agent: Any, source: Any) -> None:
         self.owner._cover(agent, self.ungated, set())
@@ -271,6 +279,16 @@ class _NotingMcpErrors:
 def _read(result: Any, failures: list[Exception]) -> tuple[Json, Exception | None]:
     is_text = isinstance(result, dict) and result.keys() == {"type", "text"}  # as from MCP
     return result["text"] if is_text else result, next(iter(failures), None)
+
+
+def _usage(agent: Agent[Any], response: ModelResponse) -> Usage:
+    """A response does not name its model, and one that is not counted says zero."""
+    name = getattr(agent.model, "model", agent.model)
+    model, counts = name if isinstance(name, str) else None, response.usage
+    if not counts.input_tokens:
+        return Usage(model)
+    cached = counts.input_tokens_details.cached_tokens
+    return Usage(model, counts.input_tokens, counts.output_tokens, cached)
 
 
 def _text(content: Any) -> str:

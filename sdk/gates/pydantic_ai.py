@@ -17,6 +17,7 @@ from brainloop.domain.values import Object
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated
 from brainloop.sdk.gates.execution import Tool
 from brainloop.sdk.gates.framework import FrameworkGate
+from brainloop.sdk.usage import Usage
 
 _KEY = "brainloop_intent"
 
@@ -62,6 +63,8 @@ class PydanticAIGate(FrameworkGate, AbstractCapability[Any]):
         self, ctx: RunContext[Any], *, request_context: Any, response: ModelResponse
     ) -> ModelResponse:
         response.metadata = {**(response.metadata or {}), _KEY: self._intent_id}
+        call = self._model_call(_usage(response))
+        await self._gate.spend(self._intent_id, call, final=not response.tool_calls)
         return response
 
     async def after_run(self, ctx: RunContext[Any], *, result: Any) -> Any:
@@ -114,6 +117,21 @@ def _params(args: Object, tool: ToolsetTool[Any]) -> Object:
         case [dict() as fields] if shown and shown.keys() != params.keys():
             return fields
     return params
+
+
+def _usage(response: ModelResponse) -> Usage:
+    counts = response.usage
+    if counts.unmeasured_requests or not counts.total_tokens:
+        return Usage(response.model_name)
+    return Usage(
+        response.model_name,
+        counts.input_tokens,
+        counts.output_tokens,
+        counts.cache_read_tokens,
+        counts.cache_write_tokens,
+        response.provider_name or "",
+        None if counts.cost is None else float(counts.cost),
+    )
 
 
 def _calls(messages: list[ModelMessage]) -> list[ToolCallPart]:

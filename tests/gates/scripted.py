@@ -8,6 +8,7 @@ import asyncio
 import json
 
 GOAL = "Refund my order"
+MODEL = "gpt-4o"  # at list price, each turn costs $0.000045
 USAGE = {"input_tokens": 10, "output_tokens": 2}
 LOOK = [("look_up_order", {"order": "W1"})]
 
@@ -50,6 +51,7 @@ class LangChain(Scripted):
                 calls = [{"id": id, "name": name, "args": args} for id, name, args in turn]
                 usage = USAGE | {"total_tokens": 12}
                 said = AIMessage("" if turn else "Done.", tool_calls=calls, usage_metadata=usage)
+                said.response_metadata["model_name"] = MODEL
                 return ChatResult(generations=[ChatGeneration(message=said)])
 
         return Model()
@@ -107,19 +109,24 @@ class OpenAIAgents(Scripted):
     traced = False
 
     def model(self):
+        from agents import Usage
         from agents.testing import ScriptedModel, assistant_message, function_call
         from agents.tracing import generation_span
 
         script = self
 
         class Model(ScriptedModel):
+            model = MODEL
+
             async def get_response(self, system_instructions, input, *args, **kwargs):
                 outputs = [it for it in input if it.get("type") == "function_call_output"]
                 turn = script.next_turn([str(it["output"]) for it in outputs])
                 calls = [function_call(name, args, call_id=id) for id, name, args in turn]
                 self.enqueue(calls or [assistant_message("Done.")])
                 with generation_span(model="scripted", usage=USAGE):
-                    return await super().get_response(system_instructions, input, *args, **kwargs)
+                    said = await super().get_response(system_instructions, input, *args, **kwargs)
+                said.usage = Usage(requests=1, **USAGE)
+                return said
 
         return Model()
 
@@ -173,7 +180,7 @@ class PydanticAI(Scripted):
 
         self.gate = self.client and PydanticAIGate(self.client, **self.options)
         return Agent(
-            FunctionModel(model),
+            FunctionModel(model, model_name=MODEL),
             tools=self.tools,
             output_type=[str, DeferredToolRequests],
             capabilities=[self.gate] if self.gate else [],

@@ -1,17 +1,19 @@
 """What every gate must do, in each real framework."""
 
 import asyncio
+import json
 import threading
 from contextlib import suppress
 
 import pytest
 
 import brainloop
-from brainloop import ActionFailed, BrainLoopError
+from brainloop import ActionFailed, BrainLoopError, Harness
 from brainloop.sdk.gates.framework import FrameworkGate
 from tests.gates.scripted import (
     GOAL,
     LOOK,
+    MODEL,
     LangChain,
     LangGraph,
     OpenAIAgents,
@@ -31,6 +33,27 @@ def scripted(request, client, shop):
 
 def facts(client, kind):
     return [it["facts"] for it in client.events("i1") if it["type"] == kind]
+
+
+@pytest.fixture
+def govern(client, policy):
+    """Applies a policy whose `refund` has these fields."""
+
+    def apply(budget=None, **fields):
+        actions = {name: {"effect": "write"} for name in ("look_up_order", "charge")}
+        actions["refund"] = {"effect": "write", **fields}
+        policy.write_text(json.dumps({"name": "shop", "budget": budget or {}, "actions": actions}))
+        client.apply_policy(policy)
+
+    return apply
+
+
+def named(name):
+    def rename(function):
+        function.__name__, function.__doc__ = name, "A tool."
+        return function
+
+    return rename
 
 
 def waits(client):
@@ -152,13 +175,12 @@ def test_a_tool_that_raises_is_no_success(scripted, client):
 
 
 def test_a_failure_without_effect_gives_its_quota_back(scripted, client, shop):
+    @named("refund")
     def refund_tool(order: str, amount: float):
-        """Pays money back."""
         if amount == 5:
             raise ActionFailed("The bank is closed.")
         return {"refunded": amount}
 
-    refund_tool.__name__ = "refund"
     scripted(LOOK, [refund(5)], [refund(6)], tools=[shop.tools[0], refund_tool]).start()
     assert client.intent("i1").results["refund"] == [{"refunded": 6}]
 
@@ -185,3 +207,80 @@ def test_a_run_that_raises_in_the_gate_s_block_fails_its_intent(scripted, client
     with pytest.raises(ZeroDivisionError):
         asyncio.run(concurrent()) if in_async else blocking()
     assert (client.intent("i1").state, client.intent("i1").cause) == ("failed", "give_up")
+
+
+def test_each_model_call_is_recorded_once_at_its_list_price(scripted, client):
+    agent = scripted(LOOK, [refund(200), refund(5, "W2")])
+    agent.start()
+    client.approve("i1", waits(client)["W1"])
+    agent.resume()
+    calls = [
+        (it["model"], it["input_tokens"], it["cost_usd"]) for it in facts(client, "model.called")
+    ]
+    assert calls == [(MODEL, 10, 0.000045)] * 3
+
+
+def test_a_cost_budget_stops_the_calls_of_the_turn_that_passes_it(scripted, govern, shop):
+    govern(budget={"cost_usd": 20})
+    agent = scripted([refund(1)], [refund(2)], usd_per_million={MODEL: (1e6, 1e6)})
+    agent.start()
+    assert (shop.paid, "ERR_BUDGET_COST" in agent.told[-1]) == ([("W1", 1)], True)
+
+
+def test_a_call_that_passes_its_timeout_is_cut_short(scripted, govern, client):
+    go_on = threading.Event()
+
+    @named("refund")
+    def hang(order: str, amount: float):
+        go_on.wait(60)
+
+    def hear(told):
+        if told:
+            go_on.set()
+        return type(agent).next_turn(agent, told)
+
+    govern(limits={"timeout_s": 0.05})
+    agent = scripted([refund(1)], tools=[hang])
+    agent.next_turn = hear
+    agent.start()
+    assert "did not end within 0.05 s" in agent.told[0]
+    assert facts(client, "action.reported")[0]["status"] == "TIMEOUT"
+
+
+def test_parallel_calls_keep_to_max_concurrency(scripted, govern, client):
+    govern(limits={"max_concurrency": 1})
+    alone, meeting = [], threading.Barrier(2)
+
+    @named("refund")
+    def meet(order: str, amount: float):
+        try:
+            meeting.wait(0.1)
+        except threading.BrokenBarrierError:
+            alone.append(amount)
+
+    scripted([refund(1), refund(2)], tools=[meet]).start()
+    assert sorted(alone) == [1, 2]
+
+
+@pytest.mark.parametrize("shadow", [False, True])
+def test_a_tool_does_not_run_without_the_isolation_that_it_needs(scripted, govern, shop, shadow):
+    govern(isolation="process")
+    agent = scripted([refund(1)], shadow=shadow)
+    agent.start()
+    assert (bool(shop.paid), "ERR_ISOLATION_UNAVAILABLE" in agent.told[0]) == (shadow, not shadow)
+
+
+@pytest.mark.parametrize("able", [True, False])
+def test_a_cancelled_run_is_undone_or_else_goes_to_a_person(scripted, govern, client, shop, able):
+    harness, charged = Harness(), []
+    harness.add("charge", lambda amount, **_: charged.append(amount))
+
+    @named("look_up_order")
+    def meanwhile(order: str):
+        client.cancel("i1")
+
+    govern(undo={"action": "charge"})
+    tools = [meanwhile, shop.tools[1]]
+    scripted([refund(1)], [refund(2)], LOOK, tools=tools, harness=harness if able else None).start()
+    expected = ("cancelled", [2, 1]) if able else ("waiting_human", [])
+    assert (client.intent("i1").state, charged) == expected

@@ -4,10 +4,12 @@ import asyncio
 import json
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 from mcp import Client, StdioServerParameters
 
+from brainloop.sdk.gates.mcp_proxy import McpProxy
 from tests.gates import shop as program
 from tests.support import BRAINLOOP, eventually, run_cli
 
@@ -105,3 +107,65 @@ def test_no_other_spelling_of_a_call_gets_past_it(client, folder, tmp_path):
 @pytest.mark.parametrize("command", [(), ("--", "no-such-server")])
 def test_a_missing_server_is_bad_input(folder, command):
     assert "Error" in run_cli("mcp-proxy", "--data", folder, *command, code=2).stderr
+
+
+# Answers a call as its arguments say, and a call that says nothing only once it is cancelled.
+ECHO = """
+import json, sys
+for line in sys.stdin:
+    message = json.loads(line)
+    params = message["params"]
+    if message["method"] == "notifications/cancelled":
+        print(json.dumps({"id": params["requestId"], "result": {"content": []}}))
+        print(json.dumps({"method": "cancelled"}), flush=True)
+    elif params["arguments"]:
+        print(json.dumps({"id": message["id"], **params["arguments"]}), flush=True)
+"""
+
+
+@contextmanager
+def echoing(folder, *options):
+    arguments = ["mcp-proxy", "--data", folder, *options, "--", sys.executable, "-c", ECHO]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    with subprocess.Popen([BRAINLOOP, *arguments], **pipes) as process:
+
+        def call(id, name, arguments, lines=1):
+            params = {"name": name, "arguments": arguments}
+            request = {"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}
+            print(json.dumps(request), file=process.stdin, flush=True)
+            return [json.loads(process.stdout.readline()) for _ in range(lines)]
+
+        yield call
+
+
+def test_what_a_server_answers_is_read_as_the_protocol_means_it(client, folder, policy):
+    policy.write_text("""
+        name: shop
+        actions: {pay: {effect: write}, slow: {effect: write, limits: {timeout_s: 0.05}}}
+        quotas: [{id: once, action: pay, max_count: 1}]""")
+    client.apply_policy(policy)
+    with echoing(folder) as call:
+        told = sorted(call(1, "slow", {}, lines=2), key=lambda it: "id" in it)
+        assert told[0] == {"method": "cancelled"}  # and the late reply is not a second answer
+        assert "did not end within" in told[1]["result"]["content"][0]["text"]
+
+        call(2, "pay", {"error": {"code": -32042, "message": "Sign in first."}})
+        content = [{"type": "text", "text": "None found."}]
+        call(3, "pay", {"result": {"content": content, "structuredContent": []}})
+    assert the_intent(client).results["pay"] == [[]]
+
+
+def test_a_session_that_was_long_silent_goes_on_in_a_new_intent(client):
+    gate = McpProxy(client, agent="mcp", idle_s=100)
+
+    async def main():
+        first, same = await gate._intent_id(), await gate._intent_id()
+        gate._called_at -= 100
+        return first, same, await gate._intent_id()
+
+    first, same, second = asyncio.run(main())
+    assert (same, client.intent(first).state, client.intent(second).state) == (
+        first,
+        "failed",
+        "running",
+    )

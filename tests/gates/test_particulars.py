@@ -11,6 +11,7 @@ import brainloop
 from brainloop import BrainLoopError
 from tests.gates import shop as program
 from tests.gates.scripted import LOOK, LangChain, LangGraph, OpenAIAgents, PydanticAI, refund
+from tests.support import Clock, eventually
 
 
 def test_a_call_cut_off_by_a_crash_is_not_made_again(client, shop, monkeypatch):
@@ -83,7 +84,7 @@ def test_a_misspelt_option_is_refused(client, shop):
 
 
 def test_an_enforcing_gate_takes_no_leave_from_an_intent_in_shadow(client, shop):
-    client.open_intent("Watch", id="i1", agent="shop", in_shadow=True)
+    client.open_intent("Watch", id="i1", agent="shop", gated=True, in_shadow=True)
     LangChain(client, shop.tools, [[refund(900)]]).start()
     assert shop.paid == []
 
@@ -282,3 +283,50 @@ def test_a_thread_s_next_turn_ends_the_one_that_was_left_open(client, shop):
     agent.options["id"] = "i2"
     agent.run({"messages": [("user", "Never mind.")]})
     assert (client.intent("i1").state, list(client.intent("i1").waiting)) == ("failed", [])
+
+
+def test_a_run_that_falls_silent_is_abandoned(folder, policy, shop):
+    clock = Clock()
+    with brainloop.open(folder, clock=clock) as client:
+        client.apply_policy(policy)
+        agent = LangChain(client, shop.tools, [LOOK])
+        agent.next_turn = lambda told: sys.exit() if told else agent.turns[0]
+        with pytest.raises(SystemExit):
+            agent.start()
+        clock.advance(7 * 86_400)
+        eventually(lambda: client.intent("i1").cause == "abandoned")
+
+
+def test_a_langchain_tool_can_return_a_list(client):
+    from langchain.tools import ToolRuntime
+    from langchain_core.messages import ToolMessage
+
+    def look_up_order(order: str, runtime: ToolRuntime):
+        """Finds an order."""
+        return [ToolMessage('{"total": 9}', tool_call_id=runtime.tool_call_id)]
+
+    LangChain(client, [look_up_order], [LOOK]).start()
+    assert client.intent("i1").results["look_up_order"] == [{"total": 9}]
+
+
+def test_an_openai_tool_with_an_output_schema_can_be_refused(client, shop):
+    from agents import function_tool
+
+    agent = OpenAIAgents(client, [], [[refund(900)]])
+    tool = function_tool(shop.tools[1], output_type=Refund)
+    asyncio.run(agent.run(agent.build().clone(tools=[tool]), "Refund."))
+    assert "Returns 4.1" in agent.told[0]
+
+
+def test_an_openai_tool_s_own_test_is_not_passed_by_a_default(client):
+    from agents import function_tool
+
+    async def is_large(_, params, __):
+        return params.get("limit", 0) > 10
+
+    @function_tool(needs_approval=is_large, strict_mode=False)
+    def look_up_order(order: str, limit: int = 1000):
+        """Finds an order."""
+
+    agent = OpenAIAgents(client, [], [LOOK])
+    assert asyncio.run(agent.run(agent.build().clone(tools=[look_up_order]), "Look."))

@@ -64,7 +64,5 @@ def test_a_live_run_is_counted_once(server, shop, policy, monkeypatch, framework
         kpis = ana.kpis()
         assert ana.replay().diverged == 0
 
-    # OpenInference makes no spans for an OpenAI Agents run that is resumed from its state.
-    turns = 2 if gated and framework is OpenAIAgents else 3
-    expected = {"intents": 1, "completed": 1, "actions": 2, "input_tokens": 10 * turns}
+    expected = {"intents": 1, "completed": 1, "actions": 2, "input_tokens": 30}
     assert {name: kpis[name] for name in expected} == expected
