@@ -13,7 +13,7 @@ from brainloop.domain.values import Object, zone_named
 from brainloop.sdk import wording
 from brainloop.sdk.wording import UNKNOWN, figure
 
-_NOTHING = "No intents match. To get some, try `brainloop demo` or `brainloop import FILE`."
+_NOTHING = "No intents match."
 _GROUP_COLUMNS = (
     "intents",
     "completed",
@@ -71,7 +71,7 @@ def kpis(
             for it in members
         )
         table([Column(min_width=32), Column(min_width=12), *[""] * explain], rows, header=False)
-    say(f"{wording.freshness(figures)} --explain lists and defines every figure.", "dim")
+    say(f"{wording.freshness(figures)} --explain lists and defines every KPI.", "dim")
 
 
 def _stands_out(figures: Object, name: str) -> bool:
@@ -88,7 +88,7 @@ def _kpi(figures: Object, kpi: KpiDefinition) -> str:
 
 def intents(rows: list[IntentRow], tz: str, limit: int) -> None:
     if not rows:
-        say("No intents match.")
+        say(_NOTHING)
         return
     zone, fixed = zone_named(tz), ("ID", "State", "Verdict", f"Started ({tz})", "Latency", "Agent")
     cells: list[list[str | Text]] = [

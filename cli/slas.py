@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 import click
 
-from brainloop.cli.base import FOUND_SOMETHING, Terminal, command, printable
+from brainloop.cli.base import FOUND_SOMETHING, Terminal, command, warn
 from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
@@ -19,7 +19,7 @@ _FORMATS = (".html", ".pdf", ".csv", ".json")
 
 @command()
 @click.argument("sla")
-@click.option("--month", metavar="2026-11", help="The last whole month, unless given.")
+@click.option("--month", metavar="YYYY-MM", help="The last whole month, unless given.")
 @click.option(
     "-o",
     "--output",
@@ -96,7 +96,7 @@ def remove_sla(terminal: Terminal, name: str) -> None:
 
 
 @command()
-@click.option("--limit", type=int, default=20, show_default=True)
+@click.option("--limit", metavar="N", type=int, default=20, show_default=True)
 def alerts(terminal: Terminal, limit: int) -> None:
     """List alerts: those that go on, then the latest that have ended."""
     from brainloop.cli import render_slas
@@ -150,7 +150,7 @@ def remove_webhook(terminal: Terminal, name: str) -> None:
 
 def _warn(made: "SlaReport") -> None:
     for warning in made.warnings:
-        click.echo(printable(f"Warning: {warning}"), err=True)
+        warn(warning)
 
 
 def _which(sla: str) -> dict[str, Any]:
@@ -176,18 +176,14 @@ def _write(made: "SlaReport", output: Path) -> None:
         raise BrainLoopError("ERR_INVALID", f"Cannot write {output}: {error.strerror}.") from None
 
 
-SECTIONS: dict[str, list[click.Command]] = {
-    "Look": [report, alerts],
-    "Administer": [
-        click.Group(
-            "sla",
-            [apply_sla, list_slas, budgets, remove_sla],
-            help="Store SLAs, and see their error budgets.",
-        ),
-        click.Group(
-            "webhooks",
-            [add_webhook, list_webhooks, ping_webhook, remove_webhook],
-            help="Say where alerts go.",
-        ),
-    ],
-}
+sla = click.Group(
+    "sla",
+    [apply_sla, list_slas, budgets, remove_sla],
+    help="Store SLAs, and see their error budgets.",
+)
+webhooks = click.Group(
+    "webhooks",
+    [add_webhook, list_webhooks, ping_webhook, remove_webhook],
+    help="Say where alerts go.",
+)
+SECTIONS = {"Administer": [sla, webhooks]}

@@ -1,7 +1,7 @@
 """What a visitor does, as against reads: each deed is one SDK call, and is answered in words."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import streamlit as st
 
@@ -39,10 +39,10 @@ def only_looking(visit: Visit) -> None:
         look.notice("A viewer can only look. ", *advice, " and add it under Keys.", tone="plain")
 
 
-def verdict_form(visit: Visit, intent_id: str, basis: str) -> None:
+def verdict_form(visit: Visit, intent_id: str, basis: Literal["sample", "complaint"]) -> None:
     key = f"verdict-{basis}-{intent_id}"
 
-    def give(verdict: Any) -> Object:
+    def give(verdict: Literal["right", "wrong"]) -> Object:
         def do() -> str:
             visit.client.verdict(intent_id, verdict, basis=basis, reason=st.session_state[key])
             return f"Recorded: {intent_id} was {verdict}."

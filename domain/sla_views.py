@@ -143,7 +143,7 @@ class SlaReport(Struct, kw_only=True):
     final: bool  # the month is over
     met: bool | None  # False if any objective is missed, True if all are met
     summary: str
-    warnings: list[str]  # for the SLA's author: names in it that select nothing
+    warnings: list[str]  # for whoever asked: a name that selects nothing, or a month to come
     objectives: list[ObjectiveResult]
     incidents: list[Incident]  # the worst
     outages: list[Interruption]  # the longest

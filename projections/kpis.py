@@ -72,7 +72,7 @@ SECTIONS: dict[str, list[Kpi]] = {
              _FALSE, _CHECKED),
         wilson("low", _FALSE, _CHECKED),
         wilson("high", _FALSE, _CHECKED),
-        rate("verified_share", "Completed and verified",
+        rate("verified_share", "Share verified",
              "The share of completed intents that has a verdict.",
              _CHECKED, _COMPLETED),
         rate("wrong_rate", "Wrong rate",

@@ -124,7 +124,8 @@ def compact(value: Json) -> str:
 
 
 def call(action: Object) -> str:
-    return f"{action['action_type']} {compact(action.get('params', {}))}"
+    params = action.get("params")
+    return f"{action['action_type']} {compact(params)}" if params else str(action["action_type"])
 
 
 def timeline(events: list[Object]) -> list[Entry]:
@@ -166,30 +167,33 @@ def _observed(events: list[Object]) -> list[Entry]:
         end = span.get("end_ns")
         start = end if span["kind"] == "run" else span.get("start_ns", end)
         if zero is None or start is None:
-            return Entry(version, _span(span), None, None, span)
-        return Entry(version, _span(span), start - zero, (end or start) - zero, span)
+            return Entry(version, line(span), None, None, span)
+        return Entry(version, line(span), start - zero, (end or start) - zero, span)
 
     return [opening, *(entry(*it) for it in sorted(spans.values(), key=_order)), *later]
 
 
-def line(event: Object) -> Line:
-    said = _line(event)
-    if "withheld" in event:
-        said.detail = f"({event['withheld']})"
+def line(record: Object) -> Line:
+    """Of an event, or of a span."""
+    said = _event(record) if "type" in record else _span(record)
+    if "withheld" in record:
+        said.detail = f"({record['withheld']})"
     return said
 
 
-def _line(event: Object) -> Line:
+def _event(event: Object) -> Line:
     it, actor = event.get("facts", {}) | event.get("content", {}), event["actor"]
     reason = it.get("reason", "")
     match event["type"]:
         case "intent.opened" if it.get("observed"):  # later spans can change its goal and agent
-            return Line("Loop", "first seen")
+            return Line("Loop", "recorded")
         case "intent.opened":
             return Line("People", f"opened for {it['agent']}", it.get("goal", ""))
         case "step.proposed":
             what = "; ".join(map(call, it.get("actions", ()))) or it["kind"].replace("_", " ")
             return Line("Brain", f"proposes {what}", reason)
+        case "model.called":
+            return Line("Brain", f"calls {it.get('model', 'its model')}", _spend(it))
         case "step.derived":
             return Line("Loop", f"{it['origin']}: {'; '.join(map(call, it.get('actions', ())))}")
         case "step.ruled":
@@ -244,8 +248,9 @@ def _joined(*parts: str | None) -> str:
 
 def _spans_in(event: Object) -> Iterator[Object]:
     details: Iterator[Object] = chain(event.get("content", {}).get("details", ()), repeat({}))
+    withheld = {"withheld": event["withheld"]} if "withheld" in event else {}
     for facts, content in zip(event["facts"].get("spans", ()), details, strict=False):
-        yield facts | content
+        yield facts | content | withheld
 
 
 def _order(versioned: tuple[int, Object]) -> tuple[int, int]:
@@ -270,8 +275,10 @@ def _span(it: Object) -> Line:
         case "tool":
             return Line("Harness", named, "No result." if it.get("unanswered") else output, tone)
         case "model":
-            silent = "calls a tool" if "place" in it else "answers"  # a trace may leave text out
-            return Line("Brain", "says" if text else silent, text)
+            only_calls = "place" in it and "withheld" not in it  # a trace may leave text out
+            return Line(
+                "Brain", "says" if text else "calls a tool" if only_calls else "answers", text
+            )
         case "person":
             return Line("People", "says", text)
         case "run":
@@ -280,4 +287,17 @@ def _span(it: Object) -> Line:
             )
     if "name" in it:  # the framework's own work, which is the nearest that a trace has to a Loop
         return Line("Loop", named if "params" in it else it["name"], text or output, tone)
-    return Line("People", "context", text or output, tone)
+    if spend := _spend(it):
+        return Line("Brain", "spend of the whole run", spend)
+    if "output" in it:
+        return Line("Harness", "a result with no call", output, tone)
+    return Line("People", "instructions", text)
+
+
+def _spend(it: Object) -> str:
+    tokens = (
+        f"{it[f'{way}_tokens']:,} {way} tokens"
+        for way in ("input", "output")
+        if f"{way}_tokens" in it
+    )
+    return _joined(*tokens, figure(it["cost_usd"], "usd") if "cost_usd" in it else None)

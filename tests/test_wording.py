@@ -43,3 +43,21 @@ def test_a_trace_is_told_in_the_order_of_time_and_each_call_once():
     assert wording.timeline(events)[1].line.detail == "Pay."
     told = [(it.line.lane, it.version, it.start_ns, it.end_ns) for it in wording.timeline(events)]
     assert told[1:] == [("Brain", 3, 10, 40), ("Harness", 3, 50, 60), ("Loop", 2, 90, 90)]
+
+
+def test_what_is_erased_is_said_to_be_so_and_spend_is_no_message():
+    spans = [
+        {"id": "m", "kind": "model", "place": 1},
+        {"id": "t", "kind": "tool", "name": "pay", "place": 2},
+    ]
+    usage = [{"id": "u", "kind": "other", "input_tokens": 1200, "cost_usd": 2, "place": 3}]
+    events = [
+        {"type": "intent.opened", "version": 1, "actor": "a", "facts": {"observed": True}},
+        {"type": "spans.observed", "version": 2, "facts": {"spans": spans}, "withheld": "erased"},
+        {"type": "spans.observed", "version": 3, "facts": {"spans": usage}},
+    ]
+    assert [(it.line.title, it.line.detail) for it in wording.timeline(events)[1:]] == [
+        ("answers", "(erased)"),
+        ("pay", "(erased)"),
+        ("spend of the whole run", "1,200 input tokens · $2.00"),
+    ]

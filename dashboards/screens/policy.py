@@ -10,7 +10,7 @@ from brainloop.dashboards.figures import Figures, show_bars, to_incident, top
 from brainloop.dashboards.look import tag
 from brainloop.dashboards.visit import Visit
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.incidents import Backtest, RuleFigures, Tally
+from brainloop.domain.incidents import Backtest, IntentCounts, RuleFigures
 from brainloop.domain.requests import Halt
 from brainloop.domain.views import PolicyView
 
@@ -129,10 +129,10 @@ def _draft(visit: Visit, policies: list[PolicyView]) -> None:
 
 
 def _backtest(result: Backtest) -> None:
-    def counts(it: Tally | Backtest | RuleFigures) -> list[str]:
+    def counts(it: IntentCounts | Backtest | RuleFigures) -> list[str]:
         return [f"{n:,}" for n in (it.intents, it.wrong, it.right)]
 
-    tallies: dict[str, Tally | Backtest] = {
+    tallies: dict[str, IntentCounts | Backtest] = {
         "Judged": result,
         "A step is denied": result.denied,
         "A person is asked": result.asked,

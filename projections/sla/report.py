@@ -85,6 +85,8 @@ def _report(
         results.append(period.result(objective, counts, unfiltered))
     outcomes, outages = [it.outcome for it in results], _interruptions(down, period, scope.now_ns)
     start_ns, end_ns = period.all[0].start_ns, period.all[-1].end_ns
+    warnings = list(_unknown_names(counter, sla, policies, period, results))
+    warnings += [f"{month:%B %Y} has not begun."] * (scope.now_ns < start_ns)
     return SlaReport(
         name=sla.name,
         customer=sla.customer,
@@ -98,7 +100,7 @@ def _report(
         final=scope.now_ns >= end_ns,
         met=False if "Missed" in outcomes else set(outcomes) == {"Met"} or None,
         summary=words.summary(outcomes, scope.now_ns >= end_ns),
-        warnings=list(_unknown_names(counter, sla, policies, period, results)),
+        warnings=warnings,
         objectives=results,
         incidents=_incidents(counter, sla, results, period.counted),
         outages=outages[:_LISTED],

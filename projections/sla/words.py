@@ -107,7 +107,7 @@ def _of_downtime(counts: Counts, allowed: Fraction, outcome: Outcome) -> str:
 def change(objective: Objective, now: Counts, before: Counts, month: date) -> str:
     new, old, name = value_of(objective, now), value_of(objective, before), f"{month:%B}"
     if old is None:
-        return f"No data for {name}"
+        return f"Nothing to compare in {name}"
     if new is None or now.unwatched or before.unwatched:
         return f"{name}: {shown(objective, before)}"
     if new == old:

@@ -139,6 +139,7 @@ def test_a_month_with_no_work_meets_nothing(seeded):
             (None, None, "No data")
         }
         assert report.met is None
+        assert report.warnings == ["January 2030 has not begun."] * (month == "2030-01")
         assert b"No data" in render(report, "html")
 
 
