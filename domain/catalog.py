@@ -3,17 +3,17 @@
 from brainloop.domain import (
     alerts,
     commands,
-    custody,
     events,
     project,
     reflexes,
+    retention,
     reviews,
     spans,
     streams,
 )
 from brainloop.domain.values import Event
 
-_HOMES = (alerts, commands, custody, events, project, reflexes, reviews, spans, streams)
+_HOMES = (alerts, commands, retention, events, project, reflexes, reviews, spans, streams)
 
 TYPES: dict[str, type[Event]] = {
     it.type: it

@@ -14,6 +14,3 @@ class Component(Struct, kw_only=True):
     lag_events: int | None = None
     lag_s: float | None = None  # the age of the oldest event that it lacks
     set_aside: int | None = None
-
-
-Stage = Component  # until the pages have moved

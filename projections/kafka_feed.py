@@ -10,7 +10,7 @@ from kafka.errors import KafkaError
 from brainloop.projections.feed import BATCH_BYTES, BATCH_EVENTS, Batch
 from brainloop.projections.tables import Place, Progress
 from brainloop.store import kafka
-from brainloop.store.custody import without_erased
+from brainloop.store.dropped_content import without_dropped
 from brainloop.store.outbox import cursor_of
 from brainloop.store.recorder import Recorder
 from brainloop.store.settings import Settings
@@ -71,7 +71,7 @@ class KafkaFeed:
                     size += self._add(batch, partition, records)
                 batch.more = size >= BATCH_BYTES or len(batch.events) >= BATCH_EVENTS
                 wait_ms = 20 if sum(map(len, polled.values())) > 1000 else 0
-        batch.events = without_erased(self._recorder, batch.events)
+        batch.events = without_dropped(self._recorder, batch.events)
         return batch
 
     def done(self, batch: Batch) -> None:

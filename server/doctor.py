@@ -9,7 +9,7 @@ from msgspec import Struct
 from brainloop.domain.errors import BrainLoopError
 from brainloop.harness.host import offers
 from brainloop.sdk.client import Client
-from brainloop.store.custody import missing_keys
+from brainloop.store.erasure import missing_keys
 from brainloop.store.opening import open_recorder, open_store
 from brainloop.store.settings import Settings
 
@@ -25,7 +25,7 @@ class Check(Struct):
 def examine(client: Callable[[], Client], settings: Settings | None) -> list[Check]:
     """Without settings, the backend is a server somewhere else."""
     checks = _attempt("store" if settings else "server", lambda: _pipeline(client(), settings))
-    if settings:
+    if settings and settings.folder.is_dir():
         checks += _attempt("topic", lambda: _topic(settings)) if settings.kafka else []
         checks += _attempt("keyring", lambda: _keyring(settings)) if checks[0].ok else []
         checks += _attempt("disk", lambda: _disk(settings))
@@ -74,6 +74,6 @@ def _keyring(settings: Settings) -> Iterator[Check]:
 
 
 def _disk(settings: Settings) -> Iterator[Check]:
-    _, used, free = shutil.disk_usage(settings.make_folder())
+    _, used, free = shutil.disk_usage(settings.folder)
     share = used / (used + free)
     yield Check("disk", share < _FULL, f"{share:.0%} full, {free / 1e9:,.1f} GB free.")

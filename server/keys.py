@@ -32,8 +32,8 @@ def authenticate(committer: Committer, key: str) -> Caller:
         project = committer.read(lambda draft: draft.stream(match[1], "project").state)
         if project and (found := project.keys.get(digest_of(key))):
             return Caller(found[0].name, found[0].role, match[1])
-    problem = "is unknown or revoked" if key else "is missing"
-    message = f"The key {problem}. Send `Authorization: Bearer KEY`; see `brainloop keys create`."
+    problem = "is unknown or revoked" if key else "is missing: send `Authorization: Bearer KEY`"
+    message = f"The key {problem}. `brainloop keys create` makes one."
     raise BrainLoopError("ERR_KEY_INVALID", message)
 
 

@@ -11,7 +11,8 @@ def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        message = f"Cannot listen on {host}:{port} ({error.strerror}). Try another --port."
+        reason = str(error.strerror).partition(" (while")[0]
+        message = f"Cannot listen on {host}:{port}: {reason}. Try another --host or --port."
         raise BrainLoopError("ERR_INVALID", message) from None
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.store import custody
+from brainloop.store import erasure
 from brainloop.store.backup import events_of, read_backup, write_backup
 from brainloop.store.committer import Committer
 from brainloop.store.opening import open_store
@@ -37,12 +37,16 @@ def back_up(settings: Settings, file: Path) -> BackedUp:
     """The keys come second, so that they cover every event. Archived content is put back."""
     keys_file = file.with_name(f"{file.name}.keys")
     with open_store(settings) as store:
+        if not store.recorder.position():  # an unmounted volume must not replace a good backup
+            raise BrainLoopError("ERR_NOT_FOUND", "The store holds no events to back up.")
         events = write_backup(file, map(store.archive.whole, events_of(store.recorder)))
         keys = store.keyring.back_up(keys_file)
     return BackedUp(events, str(file), keys, str(keys_file) if keys else None)
 
 
 def restore(settings: Settings, source: str, until: int | None, keys: Path | None) -> Restored:
+    if source != KAFKA:
+        next(read_backup(Path(source)), None)  # a mistyped name must leave no new store behind
     with closing(Committer(open_store(settings))) as committer:
         store = committer.store
         check_empty(store.recorder)
@@ -50,11 +54,11 @@ def restore(settings: Settings, source: str, until: int | None, keys: Path | Non
             store.keyring.restore(keys)
         restored = _fill_from(source, settings, store.recorder, settings.folder, until)
         store.catch_up()
-        custody.finish_erasures(committer)
+        erasure.finish_erasures(committer)
         if keys:
-            custody.restore_keys(store, keys)
+            erasure.restore_keys(store, keys)
         resigned = Signer(settings, store.recorder).follow_restore()
-        restored.warnings += filter(None, [custody.missing_keys(store), resigned])
+        restored.warnings += filter(None, [erasure.missing_keys(store), resigned])
         return restored
 
 
@@ -70,7 +74,7 @@ def borrowed(settings: Settings, source: str) -> Iterator[Settings]:
         with closing(Committer(open_store(own))) as committer:
             recorder = committer.store.recorder
             _fill_from(source, settings, recorder, own.folder, None)
-            custody.finish_erasures(committer)
+            erasure.finish_erasures(committer)
             recorder.change("DELETE FROM timers")  # nothing may happen in it
         yield own
 
@@ -80,7 +84,7 @@ def _fill_from(
 ) -> Restored:
     if source != KAFKA:
         if until is not None:
-            raise BrainLoopError("ERR_INVALID", "--until goes with --from kafka.")
+            raise BrainLoopError("ERR_INVALID", "--last-event goes with --from kafka.")
         return Restored(fill(recorder, read_backup(Path(source))))
     from brainloop.store.topic_copy import TopicCopy
 

@@ -11,15 +11,15 @@ from eventsourcing.utils import Environment
 from msgspec.structs import replace
 
 from brainloop.domain.commands import Intent
-from brainloop.domain.custody import ERASURE, SubjectErased, unavailable
 from brainloop.domain.envelope import Recorded, unseal
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
 from brainloop.domain.loop import Loop
+from brainloop.domain.retention import ERASURE, SubjectErased, unavailable
 from brainloop.domain.spans import TraceRevised
 from brainloop.domain.streams import INTENT
 from brainloop.store.archive import Archive
-from brainloop.store.contents import Contents
+from brainloop.store.content_reader import ContentReader
 from brainloop.store.keyring import Keyring
 from brainloop.store.recorder import Recorder
 from brainloop.store.settings import Settings
@@ -65,7 +65,7 @@ class EventStore(Application[str]):
         self._recorder = recorder
         self.keyring = Keyring(settings.keyring_folder)
         self.archive = Archive(settings.archive_folder)
-        self.contents = Contents(recorder, self.keyring, self.archive)
+        self.contents = ContentReader(recorder, self.keyring, self.archive)
         self.opened = self.contents.opened
         self._open, self._ended = _cache(_OPEN_CACHE_BYTES), _cache(_ENDED_CACHE_BYTES)
         self._behind = _cache(_OPEN_CACHE_BYTES // 2)  # intents that others have added to since

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from brainloop.domain import custody
+from brainloop.domain import retention
 from brainloop.domain.commands import Verdict
 from brainloop.domain.envelope import FORMAT, Head, Recorded, seal
 from brainloop.domain.errors import BrainLoopError
@@ -107,26 +107,26 @@ class Draft:
         return streams
 
     def is_erased(self, project: str, key_id: str) -> bool:
-        return bool(self.stream(project, custody.ERASURE + key_id).version)
+        return bool(self.stream(project, retention.ERASURE + key_id).version)
 
     def check_keyring(self, project: str) -> None:
         """With another keyring a subject would get a second key, which an erasure could miss."""
-        bound = self.stream(project, custody.KEYRING).state
+        bound = self.stream(project, retention.KEYRING).state
         if bound and bound.keyring != self.store.keyring.id():
-            raise custody.keyring_missing("The keys of this project's subjects")
+            raise retention.keyring_missing("The keys of this project's subjects")
 
     def _link(self, project: str, subject: str, intent_id: str, stamp: Stamp) -> str:
         """Notes that the intent is the subject's. One who returns after erasure gets a new key."""
-        keyring, subject = self.store.keyring, custody.canonical(subject)
+        keyring, subject = self.store.keyring, retention.canonical(subject)
         self.check_keyring(project)
-        if not (binding := self.stream(project, custody.KEYRING)).state:
-            self.append(binding, custody.KeyringBound(keyring=keyring.make()), stamp)
+        if not (binding := self.stream(project, retention.KEYRING)).state:
+            self.append(binding, retention.KeyringBound(keyring=keyring.make()), stamp)
         key = self._new_keys.get((project, subject)) or keyring.of_subject(project, subject)
         if key is None or self.is_erased(project, key.id):
             key = self._new_keys[project, subject] = SubjectKey.new()
             self._new_by_id[key.id] = key
-        link = custody.SubjectLinked(intent_id=intent_id)
-        self.append(self.stream(project, custody.SUBJECT + key.id), link, stamp)
+        link = retention.SubjectLinked(intent_id=intent_id)
+        self.append(self.stream(project, retention.SUBJECT + key.id), link, stamp)
         return key.id
 
     def _protected(
@@ -137,10 +137,10 @@ class Draft:
                 return replace(event, reason=""), None
             if isinstance(event, IntentEnded):
                 return event, None
-            raise custody.erased(name.partition("/")[2])
+            raise retention.erased(name.partition("/")[2])
         key = self._new_by_id.get(key_id) or self.store.contents.key(project, key_id)
         if not isinstance(key, SubjectKey):
-            raise custody.unavailable(key, name.partition("/")[2])
+            raise retention.unavailable(key, name.partition("/")[2])
         return event, key.encrypt
 
     def _with_timer(self, stream: Stream) -> Stream:

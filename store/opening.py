@@ -28,13 +28,13 @@ def check_format(what: str, found: int) -> None:
 
 
 def _recorder_of(settings: Settings) -> Recorder:
-    folder = settings.make_folder()
+    settings.make_folder()
     if settings.store:
         from brainloop.store.postgres import PostgresRecorder
 
         return PostgresRecorder(settings.store)
     try:
-        return SqliteRecorder(folder)
+        return SqliteRecorder(settings.sqlite_file)
     except OSError as error:
         raise settings.unusable(error) from None
 

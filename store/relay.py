@@ -15,7 +15,6 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.limits import MIB
 from brainloop.domain.values import from_ns
 from brainloop.store import kafka
-from brainloop.store.archive import Archive
 from brainloop.store.opening import open_recorder
 from brainloop.store.outbox import Cursor, cursor_of
 from brainloop.store.recorder import Recorder
@@ -42,7 +41,6 @@ class Relay:
 
     def __init__(self, settings: Settings) -> None:
         self._settings, self._recorder = settings, open_recorder(settings)
-        self._archive = Archive(settings.archive_folder)
         self._producer: Any = None
         self._active_at, self._epoch = 0.0, 0
 
@@ -89,7 +87,6 @@ class Relay:
 
     def _send(self, position: int, data: bytes, size: bytes) -> Any:
         try:
-            data = self._archive.whole(data)  # only a second publishing meets an archived event
             it = _label(data)
         except msgspec.DecodeError as error:
             message = f"The event at position {position} is unreadable: run `brainloop verify`."

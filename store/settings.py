@@ -20,16 +20,16 @@ class Settings:
     archive: str | None = None
 
     @property
+    def sqlite_file(self) -> Path:
+        return self.folder / "events.sqlite"
+
+    @property
     def keyring_folder(self) -> Path:
-        return (
-            Path(self.keyring).expanduser() if self.keyring else self.folder / "keyring"
-        ).resolve()
+        return Path(self.keyring or self.folder / "keyring").expanduser().resolve()
 
     @property
     def archive_folder(self) -> Path:
-        return (
-            Path(self.archive).expanduser() if self.archive else self.folder / "archive"
-        ).resolve()
+        return Path(self.archive or self.folder / "archive").expanduser().resolve()
 
     def make_folder(self) -> Path:
         try:

@@ -99,10 +99,10 @@ class _Datastore(SQLiteDatastore):
 class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
     POSITION = "rowid"
 
-    def __init__(self, folder: Path) -> None:
-        self._folder, file = folder, folder / "events.sqlite"
+    def __init__(self, file: Path) -> None:
+        self._folder = file.parent
         self._led: dict[str, IO[str]] = {}
-        descriptor = os.open(folder, os.O_RDONLY)
+        descriptor = os.open(self._folder, os.O_RDONLY)
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX)  # SQLite does not wait to switch to WAL
             if not file.exists():  # closing any descriptor of an open database would drop its locks

@@ -50,7 +50,7 @@ class TopicCopy:
         if unbroken < wanted:
             message = (
                 f"Topic {self._topic.name} has a hole: event {unbroken + 1:,} of {self.size:,} is "
-                f"missing. Let the relay catch up, or restore a backup; `--until {unbroken}` gives "
+                f"missing. Let the relay catch up, or restore a backup; `--last-event {unbroken}` gives "
                 "up all that follows."
             )
             raise BrainLoopError("ERR_INVALID", message)

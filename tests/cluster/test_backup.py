@@ -89,3 +89,13 @@ def test_a_store_with_events_is_not_overwritten(client, cli, tmp_path):
     assert (
         "holds 2 events already" in cli("restore", "--from", tmp_path / "backup.gz", code=2).stderr
     )
+
+
+def test_a_slip_neither_replaces_a_good_backup_nor_leaves_a_new_store(tmp_path):
+    empty, file = tmp_path / "unmounted", tmp_path / "nightly"
+    empty.mkdir()
+    file.write_text("last night's")
+    assert "no events" in run_cli("--data", empty, "backup", file, code=2).stderr
+    assert file.read_text() == "last night's"
+    run_cli("--data", tmp_path / "new", "restore", "--from", tmp_path / "nigthly", code=2)
+    assert not (tmp_path / "new").exists()

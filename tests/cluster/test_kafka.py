@@ -207,7 +207,7 @@ def test_a_topic_with_a_hole_is_refused(topic, folder, tmp_path, monkeypatch, lo
     assert f"event {gone} of {len(log)} is missing" in run_cli(*restore, code=2).stderr
     assert log_of(tmp_path / "new") == []
 
-    run_cli(*restore, "--until", gone - 1)
+    run_cli(*restore, "--last-event", gone - 1)
     assert log_of(tmp_path / "new") == log[: gone - 3]  # a ruling goes with its quota's draw
 
 

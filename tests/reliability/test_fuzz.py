@@ -12,7 +12,7 @@ import pytest
 from ruamel.yaml import YAML
 
 import brainloop
-from brainloop.domain import notes
+from brainloop.domain import signed_notes
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.reviews import RowOutcome
@@ -284,7 +284,7 @@ def test_a_checkpoint_that_is_still_signed_says_the_same(tmp_path):
 
     def read(data):
         kept = read_checkpoint(saved(tmp_path / "kept.txt", data))
-        assert not notes.is_signed(kept) or (kept.size, kept.root) == (good.size, good.root)
+        assert not signed_notes.is_signed(kept) or (kept.size, kept.root) == (good.size, good.root)
 
     fuzz(read, lambda dice: in_bytes(dice, good.text.encode()), 500)
 
