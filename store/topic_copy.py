@@ -50,8 +50,8 @@ class TopicCopy:
         if unbroken < wanted:
             message = (
                 f"Topic {self._topic.name} has a hole: event {unbroken + 1:,} of {self.size:,} is "
-                f"missing. Let the relay catch up, or restore a backup; `--last-event {unbroken}` gives "
-                "up all that follows."
+                "missing. Let the relay catch up, or restore a backup; "
+                f"`--last-event {unbroken}` gives up all that follows."
             )
             raise BrainLoopError("ERR_INVALID", message)
         last = wanted if wanted == self.size else self._end_of_command(wanted)
