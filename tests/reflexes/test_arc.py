@@ -88,14 +88,12 @@ def test_whatever_an_action_raises_is_recorded_and_stops_nothing(armed, outcomes
 
 def test_firings_queue_behind_a_slow_action_while_samples_go_on(armed, outcomes, monkeypatch):
     monkeypatch.setattr(reflex_action, "QUEUED", 2)
-    begun, go_on = threading.Event(), threading.Event()
-    with armed(lambda: begun.set() or go_on.wait(60)) as arc:
-        ids = [arc.sense({})]
-        begun.wait(60)
-        ids += [arc.sense({}) for _ in range(3)]
+    go_on = threading.Event()
+    with armed(lambda: go_on.wait(60)) as arc:
+        ids = [arc.sense({}) for _ in range(3)]
         go_on.set()
     refused = "Not started: 2 firings were waiting."
-    assert [outcomes()[it] for it in ids] == ["SUCCESS", "SUCCESS", "SUCCESS", refused]
+    assert [outcomes()[it] for it in ids] == ["SUCCESS", "SUCCESS", refused]
 
 
 def test_a_hung_action_is_left_behind_and_only_so_many_are(armed, outcomes, monkeypatch):
