@@ -3,7 +3,7 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
-from datetime import date
+from datetime import date, datetime, timedelta
 from importlib import import_module
 
 import pytest
@@ -108,6 +108,12 @@ def test_enforcing_the_rule_lowers_false_successes_in_the_history(demo):
     shadow, enforced = demo.kpis(by="policy", tags={"simulated": "true"})
     assert shadow["false_success_rate"] > 0.015 > enforced["false_success_rate"]
     assert min(shadow["verified"], enforced["verified"]) >= 300
+
+
+def test_the_history_is_enough_for_a_report_on_downtime(demo):
+    last_month = datetime.now(history.ZONE).replace(day=1) - timedelta(days=1)
+    report = demo.sla_report("Demo line (simulated)", month=f"{last_month:%Y-%m}")
+    assert [it.met for it in report.objectives if it.kpi == "downtime"] == [True]
 
 
 def test_the_history_has_a_canary_and_drifting_output(demo):

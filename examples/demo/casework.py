@@ -17,7 +17,7 @@ def brain(case: int, briefing: Briefing) -> StepDecision:
     results, refused = briefing.results, briefing.rejection
     filed = len(results["file_evidence"])
     if refused and refused.code in ("ERR_DENIED", "ERR_APPROVAL_EXPIRED"):
-        return briefing.give_up(reason="The notice was not signed.", hand_off=True)
+        return briefing.hand_off(reason="The notice was not signed.")
     if filed < 2 or (filed == 2 and refused):
         params = {"case": case, "kind": EVIDENCE[filed]}
         return briefing.act("file_evidence", params, reason=f"File the {EVIDENCE[filed]}.")

@@ -1,7 +1,8 @@
 """The inspection line's past, so that charts and an SLA report have something to show.
 
-The panels, times and verdicts are made up by seeded dice, and tagged `simulated`. The rulings are
-the real Loop's, on a supplied clock. In the first month the rule on long scratches is in shadow.
+The panels, times, verdicts and the server's heartbeat are made up, and the intents are tagged
+`simulated`. The rulings are the real Loop's, on a supplied clock. In the first month the rule on
+long scratches is in shadow.
 """
 
 from collections.abc import Iterator
@@ -16,8 +17,10 @@ from msgspec import Raw, json
 from brainloop.demo.inspection import grade_for
 from brainloop.demo.premises import POLICIES, SUPERVISOR
 from brainloop.domain import commands
+from brainloop.domain.alerts import HEARTBEAT, HeartbeatKept
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.loop import Stamp
 from brainloop.domain.project import apply_policy, declare
 from brainloop.domain.requests import Item, Outage
 from brainloop.domain.streams import INTENT
@@ -48,6 +51,13 @@ class Shift:
         self.intent_id, self.sent = "", 0
 
     def work(self) -> None:
+        midnight_ns = to_ns(datetime.combine(self.day, time(), ZONE))
+        watched = HeartbeatKept(
+            start_ns=midnight_ns, end_ns=midnight_ns + 86_400 * SECOND, agent="inspection"
+        )
+        heartbeat = self.draft.stream(self.caller.project, HEARTBEAT)
+        stamp = Stamp(max(watched.end_ns, heartbeat.at_ns), SUPERVISOR)
+        self.draft.append(heartbeat, watched, stamp)
         if self.bad_day:
             start, reason = self.start + timedelta(hours=3), "Simulated: the cable is replaced."
             end, name = start + timedelta(seconds=110), f"demo-sim-{self.day}"
