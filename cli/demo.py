@@ -54,6 +54,3 @@ def _tell(terminal: Terminal, summary: dict[str, Any]) -> None:
         "replay --all",
     ):
         click.echo(f"  brainloop{here} {example}")
-
-
-SECTIONS = {"Start": [demo]}

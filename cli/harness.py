@@ -1,4 +1,4 @@
-"""The Harness's own log, which can be read while the backend is away, and its versions."""
+"""The Harness's own log, which can be read while the server is away, and its versions."""
 
 import time
 from contextlib import closing
@@ -16,17 +16,12 @@ if TYPE_CHECKING:
 _FOLLOW_S = 0.2
 
 
-@click.group()
-def harness() -> None:
-    """Read and ship this host's reports, and compare versions of actions."""
-
-
 @command()
 @click.option("--after", type=click.IntRange(0), metavar="N", help="All lines above this number.")
-@click.option("--limit", type=click.IntRange(1), default=20, help="Otherwise, so many of the last.")
+@click.option("--limit", type=click.IntRange(1), metavar="N", default=20, help="Or the last N.")
 @click.option("--follow", is_flag=True, help="Go on with new lines. With --json, one on each line.")
 def log(terminal: Terminal, after: int | None, limit: int, follow: bool) -> None:
-    """List recent attempts, and whether the backend has their reports."""
+    """List recent attempts, and whether their reports are shipped."""
     import msgspec
 
     reports = _reports(terminal)
@@ -121,7 +116,8 @@ def _version_cells(it: "ActionVersion") -> list[str]:
     ]
 
 
-for _command in (log, compare, ship):
-    harness.add_command(_command)
-
-SECTIONS: dict[str, list[click.Command]] = {"Administer": [harness]}
+harness = click.Group(
+    "harness",
+    [log, compare, ship],
+    help="Read and ship this host's reports, and compare versions of actions.",
+)

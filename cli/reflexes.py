@@ -1,57 +1,48 @@
 """`reflex`."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
 from brainloop.cli.base import Terminal, command
-from brainloop.cli.reading import moment
+from brainloop.cli.filters import options, period
 from brainloop.domain.errors import BrainLoopError
 
-
-def _filters(function: Callable[..., None]) -> Callable[..., None]:
-    for option in (
-        click.option("--policy", metavar="NAME[@N]"),
-        click.option("--agent", metavar="NAME"),
-        click.option("--tz", default="UTC", show_default=True, help="The zone of dates and times."),
-        click.option("--until", metavar="TIME"),
-        click.option("--since", metavar="TIME", help="A date, a time, or an age such as 24h."),
-        click.argument("name", required=False),
-    ):
-        function = option(function)
-    return function
-
-
-def _period(since: str | None, until: str | None, tz: str) -> dict[str, Any]:
-    return {"since": since and moment(since, tz), "until": until and moment(until, tz)}
+_filters = options(
+    click.argument("name", required=False),
+    period,
+    click.option("--agent", metavar="NAME", help="Only this agent's reflexes."),
+    click.option("--policy", metavar="NAME[@N]", help="Only under this policy."),
+)
 
 
 @command("list")
 @_filters
-@click.option("--by", type=click.Choice(["policy", "hour", "day", "month"]))
-def list_reflexes(terminal: Terminal, since: str | None, until: str | None, **query: Any) -> None:
+@click.option("--by", type=click.Choice(["policy", "hour", "day", "month"]), help="A row for each.")
+def list_reflexes(terminal: Terminal, **query: Any) -> None:
     """Show reaction time, share filtered and false alarms."""
     from brainloop.cli import render_reflexes
 
-    rows = terminal.client.reflexes(**_period(since, until, query["tz"]), **query)
+    rows = terminal.client.reflexes(**query)
     terminal.show(rows, lambda it: render_reflexes.figures(it, query["by"]))
 
 
 @command()
 @_filters
-@click.option("--verdict", type=click.Choice(["right", "wrong", "any", "none"]))
-@click.option("--limit", type=int, default=50, show_default=True)
-@click.option("--offset", type=int, default=0)
-def firings(
-    terminal: Terminal, since: str | None, until: str | None, tz: str, **query: Any
-) -> None:
+@click.option(
+    "--verdict",
+    type=click.Choice(["right", "wrong", "any", "none"]),
+    help="Only those with this verdict, with any verdict, or with none.",
+)
+@click.option("--limit", type=int, metavar="N", default=50, show_default=True, help="At most N.")
+@click.option("--offset", type=int, metavar="N", default=0, help="Skip the newest N.")
+def firings(terminal: Terminal, tz: str, **query: Any) -> None:
     """List firings with their samples, newest first."""
     from brainloop.cli import render_reflexes
     from brainloop.domain.values import zone_named
 
-    zone, rows = zone_named(tz), terminal.client.firings(**_period(since, until, tz), **query)
+    zone, rows = zone_named(tz), terminal.client.firings(**query)
     terminal.show(rows, lambda it: render_reflexes.firings(it, zone))
 
 
@@ -67,7 +58,7 @@ def verdict(terminal: Terminal, firing_id: str, finding: Any, reason: str) -> No
 
 @command()
 @click.argument("name")
-@click.option("--agent", required=True, metavar="NAME")
+@click.option("--agent", required=True, metavar="NAME", help="Whose reflex it is.")
 @click.option("--apply", is_flag=True, help="Put it in force as a new version of the policy.")
 @click.option("-o", "--output", metavar="FILE", help="Write the policy with the exception.")
 def tune(terminal: Terminal, name: str, agent: str, apply: bool, output: str | None) -> None:
@@ -91,5 +82,3 @@ def tune(terminal: Terminal, name: str, agent: str, apply: bool, output: str | N
 reflex = click.Group(
     "reflex", [list_reflexes, firings, verdict, tune], help="Watch, judge and tune reflexes."
 )
-
-SECTIONS = {"Administer": [reflex]}
