@@ -56,8 +56,9 @@ def import_(
     from brainloop.domain.values import zone_named
     from brainloop.ingest.fields import Fields
     from brainloop.ingest.importer import Importer
+    from brainloop.ingest.labels import HAND_OFF_TOOLS
     from brainloop.ingest.records import files_in
-    from brainloop.ingest.transcripts import HAND_OFF_TOOLS, Options
+    from brainloop.ingest.transcripts import Options
 
     files = files_in(paths)
     how = Options(

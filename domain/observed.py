@@ -66,7 +66,8 @@ def labelled(intent: Intent, claims: Claims) -> Intent:
         return intent
     names = sorted(name for name in claims if name.startswith(TAG))[: limits.TAGS]
     tags = {name.removeprefix(TAG): claims[name][-1] for name in names}
-    return replace(intent, tags=tags, **{it: claims[it][-1] for it in LABELS if it in claims})
+    labels = {it: claims[it][-1] for it in LABELS if it in claims}
+    return replace(intent, tags=tags or intent.tags, **labels)
 
 
 def _revised(intent: Intent, revision: TraceRevised) -> Intent:

@@ -54,6 +54,12 @@ class KeepingBegan(Event, frozen=True, kw_only=True):
     tag_names: tuple[str, ...] = ()  # under which verdicts were kept
 
 
+class SubjectsExpected(Event, frozen=True, kw_only=True):
+    """Its actor's traces name subjects, so each is encrypted even before it has named its own."""
+
+    type = "subjects.expected"
+
+
 class VerdictRow(Value, frozen=True, kw_only=True):
     key: Annotated[Label, Meta(min_length=1)]  # an intent's id, or the value to match
     verdict: Literal["right", "wrong"]

@@ -24,6 +24,7 @@ Kind = Literal["run", "model", "tool", "person", "other"]
 # The least wins, so the outermost span's word counts whenever it comes.
 Claim = tuple[int, int, int, str, str]
 Claims = dict[str, Claim]  # for agent, conversation, goal, subject, governed_by and tag.NAME
+SUBJECT_TO_COME = ""  # in place of a subject, from a sender that has said where it puts them
 
 
 class SpanFacts(Value, frozen=True, kw_only=False):

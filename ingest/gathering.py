@@ -77,6 +77,6 @@ def _joined(parts: list[Transcript]) -> Transcript:
         run.start_ns, run.verdict = part.start_ns or run.start_ns, run.verdict or part.verdict
     if not run.id:
         # The id must outlast the log's growth, wherever the run's opening is telling enough.
-        telling = run.key or run.messages[0].time
+        telling = run.key or run.messages[0].time_ns
         run.id = digest((run.key, run.messages[0] if telling else run.messages))[:24]
     return run

@@ -192,7 +192,9 @@ class Importer:
         shown = [it["id"] for it in self._report.preview]
         if self._send is None and len(shown) < _PREVIEWS and batch.id not in shown:
             labels = {name: batch.labels[name][-1] for name in LABELS if name in batch.labels}
-            self._report.preview.append({"id": batch.id, **labels})
+            self._report.preview.append(
+                {"id": batch.id, **labels, "subject": batch.subject or None}
+            )
 
 
 def _is_otlp(value: Json) -> bool:

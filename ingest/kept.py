@@ -1,12 +1,20 @@
-"""What waits for an intent that has yet to arrive: verdicts, and a gate's link to a trace."""
+"""What waits for an intent that has yet to arrive: verdicts, links, and the need for a key."""
 
 from typing import cast
 
 from brainloop.domain import limits
 from brainloop.domain.envelope import Recorded
 from brainloop.domain.loop import Loop, Stamp
-from brainloop.domain.reviews import EARLY, KeepingBegan, KeptTaken, LinkKept, Review
+from brainloop.domain.reviews import (
+    EARLY,
+    KeepingBegan,
+    KeptTaken,
+    LinkKept,
+    Review,
+    SubjectsExpected,
+)
 from brainloop.domain.values import digest
+from brainloop.ingest.labels import id_from
 from brainloop.store.draft import Draft
 from brainloop.store.streams import Stream
 
@@ -56,6 +64,13 @@ class Kept:
         found = self._history(f"{EARLY}/trace/{trace_id}") if self._began() else []
         return cast(LinkKept, found[0].event).intent_id if found else None
 
+    def expects_subjects(self, stamp: Stamp, *, names_one: bool) -> bool:
+        """Whether the traces of this actor name subjects. One that does is remembered."""
+        stream = self._draft.stream(self._project, f"{EARLY}/sender/{id_from(stamp.actor)}")
+        if names_one and not stream.version:
+            self._draft.append(stream, SubjectsExpected(), stamp)
+        return names_one or bool(stream.version)
+
     def _began(self) -> KeepingBegan | None:
         return cast(KeepingBegan | None, self._draft.stream(self._project, EARLY).state)
 
@@ -76,4 +91,5 @@ class Kept:
 def _name(whose: str | Tag) -> str:
     if isinstance(whose, str):
         return f"{EARLY}/intent/{whose}"
-    return f"{EARLY}/tag/{digest(whose)[:32]}"
+    tag, value = whose
+    return f"{EARLY}/tag/{digest((tag, value.lower()))[:32]}"

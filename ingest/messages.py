@@ -1,5 +1,7 @@
 """OpenAI (Chat Completions and Responses), Anthropic and τ²-bench messages in one shape."""
 
+from collections.abc import Callable
+
 from msgspec import Struct
 
 from brainloop.domain.errors import BrainLoopError
@@ -38,7 +40,7 @@ class Message(Struct, kw_only=True):
     thinking: str | None = None
     calls: list[Call] = []
     results: list[Result] = []
-    time: str | None = None
+    time_ns: int | None = None
     model: str | None = None
     usage: Object = {}
     truncated: bool = False
@@ -51,12 +53,12 @@ def is_message(value: Json) -> bool:
     return "role" in value or (isinstance(inner, dict) and "role" in inner) or _is_item(value)
 
 
-def read_message(raw: Json) -> Message:
+def read_message(raw: Json, time_of: Callable[[Object], int | None]) -> Message:
     raw = _object(raw, "it")
     if isinstance(raw.get("message"), dict):
         raw = raw | raw["message"]
     message = _from_item(raw) if _is_item(raw) else _from_chat(raw)
-    message.time = label(raw.get("timestamp") or raw.get("created_at") or raw.get("time"))
+    message.time_ns = time_of(raw)
     return message
 
 

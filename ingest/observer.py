@@ -9,13 +9,13 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.loop import Loop
 from brainloop.domain.observed import LABELS, TAG, labelled, story
 from brainloop.domain.reviews import Review
-from brainloop.domain.spans import Claim, Claims, Span, Spans
+from brainloop.domain.spans import SUBJECT_TO_COME, Claim, Claims, Span, Spans
 from brainloop.domain.streams import INTENT, TurnAdded
 from brainloop.domain.values import to_ns
 from brainloop.domain.views import Answer
 from brainloop.ingest.admit import invalid
 from brainloop.ingest.dispatch import Dispatcher, Handled
-from brainloop.ingest.runs import id_from
+from brainloop.ingest.labels import id_from
 from brainloop.store.streams import Stream
 
 
@@ -26,23 +26,12 @@ class Observer(Dispatcher):
         if run.verdict and self._caller.role == "agent":
             raise BrainLoopError("ERR_FORBIDDEN", "An agent's key cannot give a verdict.")
         stream = self._stream(INTENT + intent.id)
-        version, known = stream.version, dict[str, Span]()
+        version = stream.version
         if not version:
-            stream = self._stage(stream, intent, intent)
-        elif not self.intent(intent.id).erased:
-            if not (stream.state.intent.observed and stream.state.intent.goal == intent.goal):
-                message = f"Id {intent.id!r} belongs to another intent."
-                raise BrainLoopError("ERR_ID_REUSED", message)
-            told = story(it.event for it in self._draft.history(stream, 0, version))
-            known = {span.id: span for span in told.spans}
-        # One event for each span, so that a transcript can be stepped through.
-        for place, given in enumerate(() if stream.erased else run.spans, start=1):
-            span = replace(given, place=place)
-            if span.id not in known or _supersedes(span, known[span.id], intent.id):
-                known[span.id] = span
-                stream = self._stage(stream, intent, Spans.of([span], id=_next_id(stream)))
-        if not version:
+            stream = self._add_spans(self._stage(stream, intent, intent), run, {})
             self._move_turn(None, stream.state)
+        elif not self.intent(intent.id).erased:
+            self._extend_run(stream, run)
         self._take_kept(intent.id)
         if run.verdict:
             self.review(intent.id, Review(how="standing", verdict=run.verdict))
@@ -62,12 +51,37 @@ class Observer(Dispatcher):
             raise BrainLoopError("ERR_TOO_LARGE", message)
         labels = self._labels(batch, governed.state if governed else None)
         intent = _intent_from(intent_id, labels, self._caller.name)
+        stamp = self._stamp()
+        names_one = "subject" in labels or "subject" in batch.labels
+        expected = self._kept.expects_subjects(stamp, names_one=names_one)
         if known is None:
+            if expected and not intent.subject:
+                stream = self._draft.with_own_key(stream, stamp)
             stream = self._stage(stream, intent, intent)
         stream = self._stage(stream, intent, replace(new, id=_next_id(stream), labels=labels))
         self._move_turn(known, stream.state)
         self._take_kept(intent_id)
         return self._handled(intent_id, version)
+
+    def _extend_run(self, stream: Stream, run: Run) -> None:
+        intent: Intent = stream.state.intent
+        if not (intent.observed and intent.goal == run.intent.goal):
+            raise BrainLoopError("ERR_ID_REUSED", f"Id {intent.id!r} belongs to another intent.")
+        told = story(it.event for it in self._draft.history(stream, 0, stream.version))
+        if run.intent.subject and not intent.subject:  # or their erasure would miss this run
+            labels = {"subject": _settled(run.intent.subject)}
+            stream = self._stage(stream, intent, Spans.of([], id=_next_id(stream), labels=labels))
+        self._add_spans(stream, run, {span.id: span for span in told.spans})
+
+    def _add_spans(self, stream: Stream, run: Run, known: dict[str, Span]) -> Stream:
+        """One event for each, so that a transcript can be stepped through."""
+        intent: Intent = stream.state.intent
+        for place, given in enumerate(run.spans, start=1):
+            span = replace(given, place=place)
+            if span.id not in known or _supersedes(span, known[span.id], intent.id):
+                known[span.id] = span
+                stream = self._stage(stream, intent, Spans.of([span], id=_next_id(stream)))
+        return stream
 
     def _home_of(self, trace_id: str) -> tuple[Stream, str | None]:
         """Where another intent has the trace's id, the spans go beside it and never into it."""
@@ -89,7 +103,7 @@ class Observer(Dispatcher):
         labels = {
             name: claim
             for name, claim in batch.labels.items()
-            if name in LABELS or name.startswith(TAG)
+            if (name in LABELS or name.startswith(TAG)) and claim[-1] != SUBJECT_TO_COME
         }
         if self._caller.role == "agent":
             labels["agent"] = _settled(self._caller.name)

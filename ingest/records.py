@@ -3,10 +3,10 @@
 import gzip
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from io import BufferedReader
 from itertools import chain
 from pathlib import Path
 from stat import S_ISDIR
-from typing import IO, cast
 
 from msgspec import Struct
 
@@ -16,6 +16,7 @@ from brainloop.domain.values import Json, Object
 
 _WHOLE = "the file"
 _LINES = (".jsonl", ".ndjson")
+_INDENTED = (b"[\n", b"[\r\n", b"{\n", b"{\r\n")
 _BINARY = (".pb", ".binpb")
 _SUFFIXES = tuple(plain + gz for plain in (".json", *_LINES, *_BINARY) for gz in ("", ".gz"))
 _WRAPPERS = ("simulations", "results", "runs", "conversations", "records", "data")
@@ -30,6 +31,7 @@ class Record(Struct):
 
 
 IsRun = Callable[[Json], bool]
+_Opened = BufferedReader | gzip.GzipFile
 
 
 def files_in(paths: Iterable[Path]) -> list[Path]:
@@ -58,7 +60,7 @@ def records_in(file: Path, is_run: IsRun) -> Iterator[Record]:
     name, record = file.name.lower(), None
     try:
         with file.open("rb") as raw:
-            stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if name.endswith(".gz") else raw
+            stream: _Opened = gzip.GzipFile(fileobj=raw) if name.endswith(".gz") else raw
             for value in _values(stream, name.removesuffix(".gz")):
                 for record in _unwrapped(value, is_run):
                     record.read_bytes = raw.tell()
@@ -71,14 +73,15 @@ def records_in(file: Path, is_run: IsRun) -> Iterator[Record]:
             yield Record(_WHOLE, problem="It holds no records.")
 
 
-def _values(stream: IO[bytes], name: str) -> Iterator[Record]:
+def _values(stream: _Opened, name: str) -> Iterator[Record]:
     if name.endswith(_BINARY):
         data = stream.read(limits.DOCUMENT_BYTES + 1)
         fits = len(data) <= limits.DOCUMENT_BYTES
         yield Record(_WHOLE, data) if fits else _parsed(_WHOLE, data, limits.DOCUMENT_BYTES)
         return
+    is_indented = stream.peek(1).startswith(_INDENTED)  # whatever its name says
     lines = (_parsed(f"line {number}", line, limits.BODY_BYTES) for number, line in _lines(stream))
-    first = None if name.endswith(_LINES) else next(lines, None)
+    first = None if name.endswith(_LINES) and not is_indented else next(lines, None)
     if first is None:
         yield from lines
     elif first.problem:
@@ -90,7 +93,7 @@ def _values(stream: IO[bytes], name: str) -> Iterator[Record]:
         yield Record(_WHOLE, first.value)
 
 
-def _lines(stream: IO[bytes]) -> Iterator[tuple[int, bytes]]:
+def _lines(stream: _Opened) -> Iterator[tuple[int, bytes]]:
     number = 0
     while line := stream.readline(limits.BODY_BYTES + 1):
         number += 1

@@ -1,8 +1,5 @@
 """A transcript as an observed intent, with a span for each message and each tool call."""
 
-import re
-from urllib.parse import quote
-
 import msgspec
 
 from brainloop.domain.commands import Run
@@ -10,14 +7,11 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.payloads import cut_if_large, encode
 from brainloop.domain.values import Json, Object, from_ns
 from brainloop.ingest.admit import invalid
+from brainloop.ingest.labels import GOAL_CHARS, id_from, name_from
 from brainloop.ingest.messages import Message, Result
 from brainloop.ingest.transcripts import Options, Transcript
 
 _KINDS = {"assistant": "model", "user": "person", "system": "other"}
-_NOT_IN_IDS = re.compile(r"[/\x00-\x1f\x7f]")
-_NOT_IN_NAMES = re.compile(r"[\x00-\x1f\x7f]")
-_NAME_CHARS = 256
-GOAL_CHARS = 2000
 
 
 def run_from(transcript: Transcript, options: Options) -> Run:
@@ -46,14 +40,6 @@ def run_from(transcript: Transcript, options: Options) -> Run:
         raise invalid(Run, error) from None
 
 
-def id_from(text: str) -> str:
-    return _escaped(_NOT_IN_IDS, text)
-
-
-def _escaped(unwanted: re.Pattern[str], text: str) -> str:
-    return unwanted.sub(lambda match: quote(match[0], safe=""), text)
-
-
 class _Spans:
     def __init__(self, options: Options, model: str | None) -> None:
         self._options, self._model = options, model
@@ -65,7 +51,7 @@ class _Spans:
 
     def of(self, messages: list[Message]) -> list[Object]:
         for number, message in enumerate(messages, start=1):
-            end_ns = self._options.ns(message.time)
+            end_ns = message.time_ns
             start_ns = min(self._last_ns, end_ns) if self._last_ns and end_ns else end_ns
             times = {"start_ns": start_ns, "end_ns": end_ns}
             if message.text or message.thinking or message.role == "assistant":
@@ -110,7 +96,7 @@ class _Spans:
         own = role == "assistant"  # a simulated user calls tools too
         return {
             "kind": "tool" if own else "other",
-            "name": _escaped(_NOT_IN_NAMES, name)[:_NAME_CHARS] or "(unnamed)",
+            "name": name_from(name) or "(unnamed)",
             "params": params,
             "unanswered": True,
             "hand_off": own and name in self._options.hand_off_tools,

@@ -16,6 +16,7 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.payloads import cut_if_large, parse_or_keep
 from brainloop.domain.values import Json, Object, digest, to_ns
 from brainloop.ingest.fields import Fields, Found, at, first
+from brainloop.ingest.labels import HAND_OFF_TOOLS
 from brainloop.ingest.messages import (
     Message,
     call_of,
@@ -29,7 +30,6 @@ from brainloop.ingest.messages import (
 from brainloop.ingest.records import Record
 from brainloop.ingest.times import DateOrder, parse_time
 
-HAND_OFF_TOOLS = ("transfer_to_human_agents",)
 _NORMAL_ENDS = {"user_stop", "agent_stop", "stop", "end_turn", "completed", "done", "success"}
 _ANSWERS = ("response.body", "response", "result.message")
 _CALL_KEYS = {"request", "response", "choices", "output"}
@@ -49,6 +49,11 @@ class Options(Struct, kw_only=True):
 
     def ns(self, time: Json) -> int | None:
         return None if time in (None, "") else to_ns(parse_time(time, self.zone, self.date_order))
+
+    def time_of(self, message: Object) -> int | None:
+        mapped = self.fields.mapped.get("time")
+        usual = message.get("timestamp") or message.get("created_at") or message.get("time")
+        return self.ns((mapped and at(message, mapped)) or usual)
 
 
 class Transcript(Struct, kw_only=True):
@@ -108,7 +113,6 @@ def _read(it: Transcript, record: Record, file_name: str, options: Options) -> N
         labels["agent"] = labels["agent"] or re.sub(r"(?i)\.(nd)?jsonl?(\.gz)?$", "", file_name)
     it.labels = {name: text for name, text in labels.items() if isinstance(text, str)}
     it.tags, it.verdict = found.tags(), found.verdict()
-    it.start_ns = options.ns(found.values.get("time"))
     if isinstance(metadata := value.get("metadata"), dict):
         it.metadata = cut_if_large(metadata)
 
@@ -119,6 +123,7 @@ def _read_loose_message(it: Transcript, value: Object, found: Found, options: Op
     it.part, it.id = "message", found.text("id") or ""
     it.key = it.id or found.text("conversation")
     it.messages = [_message(value, "The message", options)]
+    it.start_ns = options.ns(found.values.get("time"))
 
 
 def _read_run(it: Transcript, value: Object, found: Found, options: Options) -> None:
@@ -132,10 +137,10 @@ def _read_run(it: Transcript, value: Object, found: Found, options: Options) -> 
     it.id, it.cut_off = found.text("id") or digest(value)[:24], _cut_off(value)
     counted = {name for message in it.messages for name in message.usage}
     it.spent = {name: spent for name, spent in usage_of(value).items() if name not in counted}
-    start_ns, duration_ns = options.ns(found.values.get("time")), found.duration_ns()
-    it.end_ns = options.ns(found.values.get("end"))
-    if start_ns and duration_ns is not None and not it.end_ns:
-        it.end_ns = start_ns + duration_ns
+    it.start_ns = options.ns(found.values.get("time"))
+    it.end_ns, duration_ns = options.ns(found.values.get("end")), found.duration_ns()
+    if it.start_ns and duration_ns is not None and not it.end_ns:
+        it.end_ns = it.start_ns + duration_ns
     if not _CALL_KEYS.isdisjoint(value) or at(value, "result.message"):
         it.part = "call"
         it.key = found.text("id" if "id" in options.fields.mapped else "conversation")
@@ -160,12 +165,9 @@ def _raw_messages(value: Object, found: Found, fields: Fields) -> list[Json]:
 
 def _message(raw: Json, name: str, options: Options) -> Message:
     try:
-        message = read_message(raw)
+        return read_message(raw, options.time_of)
     except BrainLoopError as error:
         raise BrainLoopError("ERR_INVALID", f"{name} is not usable: {error.message}") from None
-    if "time" in options.fields.mapped:
-        message.time = label(at(raw, options.fields.mapped["time"])) or message.time
-    return message
 
 
 def _read_response(it: Transcript, value: Object, found: Found, options: Options) -> None:

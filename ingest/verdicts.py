@@ -106,7 +106,7 @@ class VerdictTable:
             raise invalid(VerdictRow, error) from None
 
     def _latest(self, rows: list[tuple[Row, VerdictRow]]) -> tuple[Row, VerdictRow] | None:
-        """Of rows that disagree, the last by their dates. Without dates, the lowest."""
+        """Of rows that disagree, the last by their dates. Without dates, the one furthest down."""
         if len({it.verdict for _, it in rows}) > 1 and all(it.cells.get("time") for it, _ in rows):
             try:
                 rows = sorted(rows, key=lambda it: self._time_of(it[0]))

@@ -17,7 +17,7 @@ from brainloop.domain.views import Caller
 from brainloop.ingest.admit import admit
 from brainloop.ingest.dispatch import KEPT, Dispatcher
 from brainloop.ingest.drafting import Drafter
-from brainloop.ingest.runs import id_from
+from brainloop.ingest.labels import id_from
 from brainloop.projections import lists
 from brainloop.projections.matching import tagged
 from brainloop.replay.reading import Reader

@@ -13,6 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 
 from brainloop.domain import limits
 from brainloop.domain.errors import BrainLoopError, Kind
+from brainloop.domain.observed import LABELS, TAG
 from brainloop.ingest.otlp.names import is_label
 from brainloop.ingest.otlp.receiving import Delivery, Receipt, receive
 from brainloop.sdk.operations import AGENTS, APPROVERS
@@ -63,13 +64,7 @@ class _Receiver:
         coding = request.headers.get("content-encoding", "identity").strip().lower()
         if coding not in ("identity", "gzip", "deflate"):
             raise _Unsupported(f"The Content-Encoding is {coding!r}, not gzip or deflate.")
-        named = (
-            (it.removeprefix(_MAPPING), value)
-            for it, value in request.headers.items()
-            if it.startswith(_MAPPING)
-        )
-        mapped = tuple((it, value) for it, value in named if is_label(it))
-        body = await self._uploads.body(request)
+        mapped, body = _mapping_in(request), await self._uploads.body(request)
         return Delivery(caller, logs, given == _JSON, coding, mapped, body)
 
     async def _receive(self, delivery: Delivery) -> Receipt:
@@ -99,6 +94,18 @@ def add_routes(app: FastAPI, service: Service) -> None:
     receiver = _Receiver(service)
     app.add_route("/v1/traces", partial(receiver.export, False), ["POST"])
     app.add_route("/v1/logs", partial(receiver.export, True), ["POST"])
+
+
+def _mapping_in(request: Request) -> tuple[tuple[str, str], ...]:
+    """A misspelt header is refused, since without its subject a trace is stored in clear."""
+    named = (it for it in request.headers.items() if it[0].startswith(_MAPPING))
+    mapped = tuple((header.removeprefix(_MAPPING), value) for header, value in named)
+    for label, _ in mapped:
+        if not is_label(label):
+            known = ", ".join(_MAPPING + it for it in (*LABELS, f"{TAG}NAME"))
+            message = f"There is no header {_MAPPING}{label[:80]}. The headers: {known}."
+            raise BrainLoopError("ERR_INVALID", message)
+    return mapped
 
 
 def _response_to(receipt: Receipt, logs: bool) -> Message:

@@ -7,15 +7,14 @@ from msgspec import Struct
 
 from brainloop.domain import limits, payloads
 from brainloop.domain.reviews import Review
-from brainloop.domain.spans import Claims, SpanContent, SpanFacts, Spans
+from brainloop.domain.spans import SUBJECT_TO_COME, Claims, SpanContent, SpanFacts, Spans
 from brainloop.domain.values import Object
+from brainloop.ingest.labels import GOAL_CHARS, HAND_OFF_TOOLS, id_from, name_from
 from brainloop.ingest.otlp import contents
 from brainloop.ingest.otlp.evaluations import is_evaluation, review_of
 from brainloop.ingest.otlp.export import Export, Note, WireSpan
 from brainloop.ingest.otlp.names import Names, is_label
-from brainloop.ingest.otlp.reading import name_from, problem_with, read_span, stored_attributes
-from brainloop.ingest.runs import GOAL_CHARS, id_from
-from brainloop.ingest.transcripts import HAND_OFF_TOOLS
+from brainloop.ingest.otlp.reading import problem_with, read_span, stored_attributes
 
 _EVENT_BYTES = limits.MIB // 4  # unless one span has more
 # Ranks: what the user gave, a span's attribute, the resource's, and then stand-ins.
@@ -47,9 +46,9 @@ class Reader:
         """`mapped` names the attributes that hold labels, and `given` gives labels outright."""
         self._names, self._hand_off_tools = Names(mapped), hand_off_tools
         self._given: Claims = {name: (_GIVEN, 0, 0, "", it) for name, it in given.items()}
-        self._defaults: Claims = (
-            {"agent": (_NAME, 0, 0, "", unnamed_agent)} if unnamed_agent else {}
-        )
+        defaults = {"agent": unnamed_agent} if unnamed_agent else {}
+        defaults |= {"subject": SUBJECT_TO_COME} if "subject" in mapped else {}
+        self._defaults: Claims = {name: (_NAME, 0, 0, "", it) for name, it in defaults.items()}
 
     def read(self, export: Export) -> Reading:
         reading = Reading(problems=export.problems)
@@ -68,8 +67,8 @@ class Reader:
                 _add_review(event, reading, reading.unused)
         for (trace_id, key), spans in traces.items():
             reading.pieces += self._pieces(trace_id, list(spans.values()), *resources[key])
-        # Content is encrypted from the event that names its subject on.
-        reading.pieces.sort(key=lambda piece: piece.spans.subject is None)
+        # What names a subject goes first, so that the rest is encrypted.
+        reading.pieces.sort(key=lambda piece: not piece.spans.subject)
         for note in filter(is_evaluation, export.logs):
             _add_review(note, reading, reading.problems)
         return reading

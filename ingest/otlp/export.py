@@ -2,6 +2,8 @@
 
 from msgspec import Struct
 
+from brainloop.domain import limits
+from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
 
 ERROR = 2  # a status code
@@ -40,3 +42,9 @@ class Export(Struct):
     spans: list[WireSpan] = []
     logs: list[Note] = []
     problems: list[str] = []  # one for each span or log record that cannot be used
+
+
+def check_parts(count: int) -> None:
+    if count > limits.REQUEST_PARTS:
+        most = f"{limits.REQUEST_PARTS:,} spans, attributes and the like"
+        raise BrainLoopError("ERR_TOO_LARGE", f"A request holds {most} at most: send fewer spans.")

@@ -14,22 +14,19 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from brainloop.domain import limits
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json, Object
-from brainloop.ingest.otlp.export import ERROR, REMOTE, Export, Note, WireSpan
+from brainloop.ingest.otlp.export import ERROR, REMOTE, Export, Note, WireSpan, check_parts
 
 M = TypeVar("M", bound=Message)
 
-_MOST_SPANS = 1_000_000  # an empty one takes 2 bytes, and 600 once it is read
 _bytes_pool = descriptor_pool.DescriptorPool()  # OTLP's messages, with bytes in place of text
 
 
 def traces(data: bytes) -> Export:
     export = Export()
-    batches = _parsed(TracesData, data).resource_spans
-    if sum(len(scope.spans) for it in batches for scope in it.scope_spans) > _MOST_SPANS:
-        raise BrainLoopError("ERR_TOO_LARGE", f"A request holds {_MOST_SPANS:,} spans at most.")
-    for batch in batches:
+    for batch in _parsed(TracesData, data).resource_spans:
         resource = _attributes(batch.resource.attributes)
         for scope in batch.scope_spans:
             for it in scope.spans:
@@ -100,15 +97,29 @@ def _parsed(shape: type[M], data: bytes) -> M:
     """Protobuf refuses a whole request for one text that was cut in the middle of a character."""
     try:
         try:
-            return shape.FromString(data)
+            return _bounded(shape.FromString(data), len(data))
         except DecodeError:
             _copy_with_bytes(shape.DESCRIPTOR.file)
             twin = _bytes_pool.FindMessageTypeByName(shape.DESCRIPTOR.full_name)
             message = message_factory.GetMessageClass(twin).FromString(data)
+            _bounded(message, len(data))
             _mend(message, shape.DESCRIPTOR)
             return shape.FromString(message.SerializeToString())
     except DecodeError as error:
         raise BrainLoopError("ERR_INVALID", f"Not valid OTLP protobuf: {error}.") from None
+
+
+def _bounded(request: M, size: int) -> M:
+    """An empty span, event or attribute takes 2 bytes, and hundreds once it is read."""
+    parts = 0
+    left: list[Iterable[Message]] = [[request]] if size > 2 * limits.REQUEST_PARTS else []
+    while left:
+        for message in left.pop():
+            for field, value in message.ListFields():
+                if field.message_type:
+                    left.append(held := [value] if isinstance(value, Message) else value)
+                    check_parts(parts := parts + len(held))
+    return request
 
 
 @cache

@@ -48,7 +48,7 @@ _TABLE = {
     "error": "error.type exception/exception.type",
     "deferred": "pydantic_ai.tool.deferral.name",
     "stand_in": "logfire.span_type",
-    "agent": """brainloop.agent gen_ai.agent.name agent.name agent_name ai.telemetry.functionId""",
+    "agent": "brainloop.agent gen_ai.agent.name agent.name agent_name ai.telemetry.functionId",
     "conversation": """brainloop.conversation gen_ai.conversation.id session.id langfuse.session.id
         gcp.vertex.agent.session_id traceloop.association.properties.session_id
         traceloop.association.properties.thread_id ai.telemetry.metadata.sessionId
@@ -77,10 +77,11 @@ def is_label(field: str) -> bool:
 
 
 class Names:
-    """The table, with a user's own names for labels in front."""
+    """The table, with a user's own names for labels in place of other products'."""
 
     def __init__(self, mapped: dict[str, str]) -> None:
-        self._table = NAMES | {field: (name,) for field, name in mapped.items() if is_label(field)}
+        own = {field: (it, f"brainloop.{field}") for field, it in mapped.items() if is_label(field)}
+        self._table = NAMES | own
         self._plan = lru_cache(1024)(self._plan_for)  # the spans of one emitter look alike
 
     def find(self, attributes: Object) -> dict[str, str]:

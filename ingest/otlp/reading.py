@@ -1,6 +1,5 @@
 """One span of a trace as a `Span`: bounded, masked, and with nothing that it held left out."""
 
-import re
 from collections.abc import Container
 from typing import Any
 
@@ -9,19 +8,20 @@ from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.prices import list_price
 from brainloop.domain.spans import Kind, SpanContent, SpanFacts
 from brainloop.domain.values import Json, Object
+from brainloop.ingest.labels import NAME_CHARS, name_from
 from brainloop.ingest.otlp import contents
 from brainloop.ingest.otlp.export import WireSpan
 from brainloop.ingest.otlp.names import KINDS, WRAPPERS
 
 NO_SPAN = "0" * 16
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
-_NAME_CHARS = 256
 _MOST = 10**12
 _AMOUNTS = (
     *("input_tokens", "output_tokens", "cache_read", "cache_write"),
     *("cost", "input_cost", "output_cost"),
 )
 _MERGED = "(merged tools)"  # Google's ADK adds one such span to calls that ran side by side
+
+_Told = tuple[str, Json, Json, Json, bool]  # name, text, params, output, and whether it failed
 
 
 def problem_with(span: WireSpan) -> str | None:
@@ -38,22 +38,10 @@ def read_span(
     span: WireSpan, found: dict[str, str], hand_off_tools: Container[str]
 ) -> tuple[SpanFacts, SpanContent, int]:
     """With its size. `found` names the attributes that are known; some are taken out."""
-    attributes, failed = span.attributes, span.failed
-    root = span.parent in ("", NO_SPAN)
-    said = str(attributes[found["kind"]]).rpartition(".")[2].lower() if "kind" in found else None
-    kind = _kind(said, attributes, found) or ("run" if root else "other")
-    name, text, params, output = span.name, None, None, None
-    if kind == "tool":
-        named = attributes.get(found.get("tool") or found.get("entity", ""))
-        name = str(named or name.removeprefix("execute_tool "))
-        if "input" in found:
-            params = contents.params_of(attributes.pop(found["input"]))
-        if "output" in found:
-            output, flagged = contents.result_of(attributes.pop(found["output"]))
-            failed = failed or flagged
-    else:
-        text = contents.said_in(attributes[found["said"]]) if "said" in found else None
-        output = list(contents.flattened_calls(attributes)) if "calls" in found else None
+    attributes, root = span.attributes, span.parent in ("", NO_SPAN)
+    role = str(attributes[found["kind"]]).rpartition(".")[2].lower() if "kind" in found else None
+    kind = _kind(role, attributes, found) or ("run" if root else "other")
+    name, text, params, output, failed = (_call if kind == "tool" else _turn)(span, found)
     spend = _spend(span, found, kind) if kind != "tool" else {}
     if span.message:
         attributes["otel.status_description"] = span.message
@@ -64,34 +52,44 @@ def read_span(
         ]
     error = attributes.get(found.get("error", "")) if failed else None
     parts, size = _stored([name, spend.pop("model", None), error, text, params, output, attributes])
-    start_ns, end_ns = span.start_ns or None, span.end_ns or None
+    name, model, error, text, params, output, attributes = parts
     facts = SpanFacts(
         span.id,
         kind,
-        name_from(parts[0]) or "(unnamed)",
-        None if root else span.parent,
-        root and kind != "run",
-        span.remote and not root,
-        said in WRAPPERS and not root,
-        start_ns=start_ns,
-        end_ns=end_ns and max(end_ns, start_ns or 0),  # a clock that was set back
+        name_from(name) or "(unnamed)",
+        parent=None if root else span.parent,
+        root=root and kind != "run",
+        remote=span.remote and not root,
+        wraps=role in WRAPPERS and not root,
+        start_ns=span.start_ns or None,
+        end_ns=max(span.end_ns, span.start_ns) if span.end_ns else None,  # a clock can be set back
         failed=failed,
         unanswered=kind == "tool" and "deferred" in found and not failed,
-        hand_off=kind == "tool" and name in hand_off_tools,
-        error_code=name_from(parts[2]),
-        model=name_from(parts[1]),
+        hand_off=kind == "tool" and str(name) in hand_off_tools,
+        error_code=name_from(error),
+        model=name_from(model),
         **spend,
     )
-    if isinstance(parts[3], dict):  # it was cut
-        parts[3] = payloads.encode(parts[3]).decode()
-    return facts, SpanContent(*parts[3:]), size
+    if isinstance(text, dict):  # it was cut
+        text = payloads.encode(text).decode()
+    return facts, SpanContent(text, params, output, attributes), size
 
 
-def name_from(value: Json) -> str | None:
-    if value is None:
-        return None
-    text = str(value)[:_NAME_CHARS]
-    return (text if text.isprintable() else _CONTROL.sub(" ", text)).strip() or None
+def _call(span: WireSpan, found: dict[str, str]) -> _Told:
+    attributes, params, output, flagged = span.attributes, None, None, False
+    named = attributes.get(found.get("tool") or found.get("entity", ""))
+    if "input" in found:
+        params = contents.params_of(attributes.pop(found["input"]))
+    if "output" in found:
+        output, flagged = contents.result_of(attributes.pop(found["output"]))
+    name = str(named or span.name.removeprefix("execute_tool "))
+    return name, None, params, output, span.failed or flagged
+
+
+def _turn(span: WireSpan, found: dict[str, str]) -> _Told:
+    text = contents.said_in(span.attributes[found["said"]]) if "said" in found else None
+    calls = list(contents.flattened_calls(span.attributes)) if "calls" in found else None
+    return span.name, text, None, calls, span.failed
 
 
 def stored_attributes(attributes: Object) -> Object:
@@ -99,11 +97,11 @@ def stored_attributes(attributes: Object) -> Object:
     return dict(parts[0])
 
 
-def _kind(said: str | None, attributes: Object, found: dict[str, str]) -> Kind | None:
+def _kind(role: str | None, attributes: Object, found: dict[str, str]) -> Kind | None:
     if "tool" in found and attributes[found["tool"]] == _MERGED:
         return None
-    if said:
-        return KINDS.get(said)
+    if role:
+        return KINDS.get(role)
     if "tool" in found:
         return "tool"
     counts = "input_tokens" in found or "output_tokens" in found
@@ -126,9 +124,9 @@ def _spend(span: WireSpan, found: dict[str, str], kind: Kind) -> dict[str, Any]:
     tokens_out = None if tokens_out is None else int(tokens_out)
     cost = cost or min((cost_in or 0) + (cost_out or 0), _MOST) or None
     if cost is None and model and tokens_in:
-        provider = str(attributes.get(found.get("provider", ""), ""))[:_NAME_CHARS]
+        provider = str(attributes.get(found.get("provider", ""), ""))[:NAME_CHARS]
         usage = (tokens_in, tokens_out or 0, *cached)
-        cost = list_price(provider, str(model)[:_NAME_CHARS], span.start_ns, *usage)
+        cost = list_price(provider, str(model)[:NAME_CHARS], span.start_ns, *usage)
     return {
         "model": model,
         "input_tokens": tokens_in,

@@ -1,12 +1,9 @@
 """One OTLP request, from its body to the disk. A server does this in a process of its own."""
 
-import gc
 import gzip
-import resource
 import time
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from io import BytesIO
 
@@ -19,16 +16,19 @@ from brainloop.domain.views import Caller
 from brainloop.ingest.observer import Observer
 from brainloop.ingest.otlp import from_json, from_protobuf
 from brainloop.ingest.otlp.batching import Piece, Reader
-from brainloop.ingest.otlp.export import Export
-from brainloop.store.committer import Committer
+from brainloop.ingest.otlp.export import Export, check_parts
+from brainloop.store.committer import Committer, Job
 from brainloop.store.draft import Draft
 from brainloop.store.opening import open_store
+from brainloop.store.process import capped_memory, collect_garbage_rarely
 from brainloop.store.settings import Settings
 
 _COMMIT_BYTES = limits.MIB // 8  # a ruling waits for one such commit at most
 _TRACE_BYTES = 2000  # what a trace costs beside its spans
-_MOST_OBJECTS = limits.BODY_BYTES // 16  # in JSON, real spans spend over 20 bytes on each
+_REVIEWS_A_COMMIT = 50
 _NOT_FROM_AGENTS = "An agent's key cannot give a verdict: send evaluations with an approver's key."
+
+Refusals = Iterator[tuple[int, BrainLoopError]]  # each with the number of spans or log records
 
 
 class Delivery(Struct):
@@ -48,25 +48,43 @@ class Receipt(Struct):
 def receive(settings: Settings, delivery: Delivery) -> Receipt:
     """Returns when all that is accepted is on disk. Sending it again changes nothing."""
     caller, committer = delivery.caller, _committer(settings)
-    try:
+    with capped_memory("send fewer spans"):
         reading = _reader(delivery.mapped).read(_export_in(delivery))
-    except MemoryError:
-        message = f"Reading it needs over {limits.HEAVY_BYTES:,} bytes: send fewer spans."
-        raise BrainLoopError("ERR_TOO_LARGE", message) from None
-    rejected, problems = len(reading.problems), reading.problems + reading.unused
-    for group in _groups(reading.pieces):
-        results = committer.write_all([partial(_trace, caller, piece) for piece in group])
-        for piece, problem in zip(group, map(_problem, results), strict=True):
-            if problem:
-                rejected += len(piece.spans.spans)
-                problems.append(problem)
-        time.sleep(0)  # a ruling that waits for the write lock gets it before the next group
-    for start in range(0, len(reading.reviews), 50):
-        jobs = [partial(_review, caller, *it) for it in reading.reviews[start : start + 50]]
-        refused = list(filter(None, map(_problem, committer.write_all(jobs))))
-        rejected += len(refused) if delivery.logs else 0
-        problems += refused
+        refusals = [
+            *_store_spans(committer, caller, reading.pieces),
+            *_store_reviews(committer, caller, reading.reviews, delivery.logs),
+        ]
+    for _, error in refusals:
+        if error.code == "ERR_KEYRING_MISSING":  # in a partial success, they would be lost
+            raise BrainLoopError("ERR_UNAVAILABLE", error.message)
+    problems = [*reading.problems, *reading.unused, *(error.message for _, error in refusals)]
+    rejected = len(reading.problems) + sum(count for count, _ in refusals)
     return Receipt(rejected, " ".join(list(dict.fromkeys(problems))[:5]))
+
+
+def _store_spans(committer: Committer, caller: Caller, pieces: list[Piece]) -> Refusals:
+    for group in _groups(pieces):
+        errors = _write(committer, [partial(_trace, caller, piece) for piece in group])
+        for piece, error in zip(group, errors, strict=True):
+            if error:
+                yield len(piece.spans.spans), error
+
+
+def _store_reviews(
+    committer: Committer, caller: Caller, reviews: list[tuple[str, Review]], are_records: bool
+) -> Refusals:
+    """A span stays accepted if an evaluation on it is refused."""
+    for start in range(0, len(reviews), _REVIEWS_A_COMMIT):
+        jobs = [partial(_review, caller, *it) for it in reviews[start : start + _REVIEWS_A_COMMIT]]
+        yield from ((int(are_records), error) for error in _write(committer, jobs) if error)
+
+
+def _write(committer: Committer, jobs: Sequence[Job[None]]) -> list[BrainLoopError | None]:
+    errors = committer.write_all(jobs)
+    if errors[0] and errors[0].code == "ERR_UNAVAILABLE":  # the commit itself failed
+        raise errors[0]
+    time.sleep(0)  # a ruling that waits for the write lock gets it before the next commit
+    return errors
 
 
 def _export_in(delivery: Delivery) -> Export:
@@ -75,18 +93,13 @@ def _export_in(delivery: Delivery) -> Export:
         data = _inflated(data, delivery.coding)
     if not delivery.is_json:
         return (from_protobuf.logs if delivery.logs else from_protobuf.traces)(data)
-    if data.count(b"{") + data.count(b"[") > _MOST_OBJECTS:
-        message = f"A request holds {_MOST_OBJECTS:,} objects at most: send fewer spans."
-        raise BrainLoopError("ERR_TOO_LARGE", message)
+    check_parts(data.count(b"{") + data.count(b"["))
     return (from_json.logs if delivery.logs else from_json.traces)(payloads.parse(data or b"{}"))
 
 
 @lru_cache(1)
 def _committer(settings: Settings) -> Committer:
-    with suppress(ValueError):  # the host may allow less
-        resource.setrlimit(resource.RLIMIT_DATA, (limits.HEAVY_BYTES, resource.RLIM_INFINITY))
-    gc.freeze()  # or each full collection would walk all that was imported
-    gc.set_threshold(20_000)
+    collect_garbage_rarely()
     return Committer(open_store(settings))
 
 
@@ -103,12 +116,6 @@ def _review(caller: Caller, trace_id: str, review: Review, draft: Draft) -> None
     if caller.role == "agent":
         raise BrainLoopError("ERR_FORBIDDEN", _NOT_FROM_AGENTS)
     Observer(draft, caller, time.time_ns).review(trace_id, review)
-
-
-def _problem(result: BrainLoopError | None) -> str | None:
-    if result and result.code == "ERR_UNAVAILABLE":
-        raise result
-    return result.message if result else None
 
 
 def _groups(pieces: list[Piece]) -> Iterator[list[Piece]]:

@@ -115,7 +115,7 @@ def test_nan_nul_and_half_an_emoji_reach_the_figures(store, load):
 
     [call] = [it for it in store.events("odd")[1:] if it["facts"]["spans"][0]["kind"] == "tool"]
     name, params = call["facts"]["spans"][0]["name"], call["content"]["details"][0]["params"]
-    assert (name, params) == ("re%00fund", {"amount": None})
+    assert (name, params) == ("re fund", {"amount": None})
     assert store.intent("odd").goal == "a\0b \ufffd"
     assert [store.kpis()[name] for name in ("completed", "actions", "cost_usd")] == [2, 1, 2]
 

@@ -58,6 +58,7 @@ def test_every_dialect_gives_the_same_action(read, dialect):
         ("log.jsonl", [[chat(id="a"), chat(id="b")]]),
         ("lines.json", [chat(id="a"), chat(id="b")]),
         ("log.json", [json.dumps([chat(id="a"), chat(id="b")], indent=2)]),
+        ("log.jsonl", [json.dumps([chat(id="a"), chat(id="b")], indent=2)]),
         ("log.json.gz", [{"conversations": [chat(id="a"), chat(id="b")]}]),
         ("log.jsonl", [{"id": it, "conversations": [user(), agent()]} for it in "ab"]),
         ("log.jsonl", [{"id": it, "messages": json.dumps([user(), agent()])} for it in "ab"]),

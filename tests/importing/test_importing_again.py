@@ -77,3 +77,23 @@ def test_importing_again_does_not_undo_what_a_person_found(store, load):
 
     assert counts(load(chat(id="a", verdict="right"))) == (0, 1, 0)
     assert store.intent("a").verdict == "wrong"
+
+
+def test_a_subject_that_is_named_on_a_second_import_can_be_erased(store, load):
+    run = chat(user("I live at 9 Elm Row"), agent(), id="r1", task_id=4)
+    load(run)
+
+    assert [load(run | {"subject": "cust-7"}).duplicates for _ in range(2)] == [0, 1]
+    assert store.replay().diverged == 0
+    assert store.erase("cust-7").intents == 1
+    assert "Elm Row" not in str(store.events("r1"))
+    assert [(it.state, it.tags) for it in store.intents()] == [("completed", {"task": "4"})]
+
+
+def test_messages_are_the_same_run_however_their_times_are_spelt(load):
+    def log(time):
+        return user(session_id="s1", timestamp=time), agent(session_id="s1", timestamp=time)
+
+    load(*log("2026-03-14T12:00:00Z"))
+
+    assert load(*log("2026-03-14 17:30:00+05:30")).duplicates == 1

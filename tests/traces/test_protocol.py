@@ -10,9 +10,9 @@ from contextlib import suppress
 import psutil
 import pytest
 from fastapi import Request
+from google.protobuf.wrappers_pb2 import BytesValue
 from google.rpc.status_pb2 import Status
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans, TracesData
 
 import brainloop
 from brainloop.domain import limits
@@ -46,11 +46,12 @@ def test_ids_in_hex_of_either_case_base64_and_protobuf_are_the_same(project):
     assert project.figures("intents", "completed", "input_tokens") == (1, 1, 50)
 
 
-def test_unknown_fields_are_ignored_and_integers_can_be_numbers(project):
+def test_unknown_fields_are_ignored_and_integers_can_be_numbers_or_text(project):
     usage = [{"key": "gen_ai.usage.input_tokens", "value": {"intValue": 25, "new": 1}}]
-    project.send(span(1, new=[], startTimeUnixNano=10**18) | {"attributes": usage})
+    root = span(1, new=[], startTimeUnixNano=10**18, status={"code": "2"})
+    project.send(root | {"attributes": usage})
 
-    assert project.figures("input_tokens") == (25,)
+    assert project.figures("input_tokens", "failed") == (25, 1)
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,7 @@ def test_a_compressed_body_is_inflated_up_to_the_limit(project, coding, compress
         (b"{", JSON, {}, 400, "JSON"),
         (b"[]", JSON, {}, 400, "resourceSpans"),
         (b'{"resourceSpans": 3}', JSON, {}, 400, "not a list"),
+        (b"{}", JSON, {"BrainLoop-Subjet": "user.id"}, 400, "brainloop-subject"),
         (b"{}", "text/plain", {}, 415, "text/plain"),
         (b"{}", JSON, {"Content-Encoding": "br"}, 415, "gzip"),
         (b"{}", JSON, {"Authorization": ""}, 401, "missing"),
@@ -87,12 +89,34 @@ def test_a_refusal_is_a_status_message_that_names_the_cause(
     assert cause in message_of(reply)
 
 
-def test_a_body_of_very_many_empty_spans_is_refused(project):
-    as_json = b'{"resourceSpans":[{"scopeSpans":[{"spans":[%b{}]}]}]}' % (b"{}," * 5_000_000)
-    scope = ScopeSpans.FromString(b"\x12\x00" * 1_000_001)
-    binary = TracesData(resource_spans=[{"scope_spans": [scope]}]).SerializeToString()
+def test_json_of_very_many_empty_spans_is_refused(project):
+    spans = b"{}," * limits.REQUEST_PARTS
+    reply = project.post(b'{"resourceSpans":[{"scopeSpans":[{"spans":[%b{}]}]}]}' % spans)
 
-    assert [project.post(as_json).status, project.post(binary, PROTOBUF).status] == [413, 413]
+    assert (reply.status, f"{limits.REQUEST_PARTS:,} spans" in message_of(reply)) == (413, True)
+
+
+@pytest.mark.parametrize(
+    ("path", "fields"),
+    [("/v1/traces", (1, 2, 2)), ("/v1/traces", (1, 2, 2, 11)), ("/v1/logs", (1, 2, 2))],
+    ids=["spans", "events", "log records"],
+)
+def test_protobuf_of_very_many_empty_parts_is_refused(project, path, fields):
+    *outer, repeated = fields
+    body = bytes([repeated << 3 | 2, 0]) * (limits.REQUEST_PARTS + 1)
+    for field in reversed(outer):
+        body = bytes([field << 3 | 2]) + BytesValue(value=body).SerializeToString()[1:]
+
+    reply = project.post(body, PROTOBUF, path=path)
+
+    assert (reply.status, f"{limits.REQUEST_PARTS:,} spans" in message_of(reply)) == (413, True)
+
+
+def test_a_large_request_of_few_parts_is_taken(project):
+    text = "x" * limits.REQUEST_PARTS
+    project.send(span(1), *(tool(n, output=text) for n in (2, 3, 4)), kind=PROTOBUF)
+
+    assert len(project.story().spans) == 4
 
 
 def test_a_viewer_cannot_send_spans(project):

@@ -155,22 +155,6 @@ def test_an_agents_key_names_the_agent_and_cannot_write_into_anothers_trace(proj
     assert found == {TRACE: ("one", 0), f"{TRACE}.two": ("two", 1)}
 
 
-def test_a_subject_on_a_late_span_makes_the_whole_trace_erasable(project):
-    headers = {"BrainLoop-Subject": "user.id"}
-    project.send(tool(2, output="Lives at 9 Elm Row"), headers=headers)
-    project.send(
-        span(1, None, {"user.id": "cust-7", "input.value": "I am Zoe Quill"}), headers=headers
-    )
-    assert project.client.intent(TRACE).goal == "I am Zoe Quill"
-
-    project.client.erase("cust-7")
-    project.send(tool(3, output="Lives at 9 Elm Row"))
-
-    stored = stored_bytes(project.server.folder)
-    assert [text for text in (b"Elm Row", b"Zoe Quill", b"cust-7") if text in stored] == []
-    assert project.figures("completed", "actions") == (1, 1)
-
-
 @pytest.mark.parametrize("intent_id", ["gated", TRACE])
 def test_a_run_that_is_governed_and_traced_counts_once_and_its_intent_is_untouched(
     project, intent_id

@@ -213,7 +213,7 @@ def test_a_tag_finds_its_intent_or_the_last_turn_or_waits_for_one(project, give)
     table = "Ticket,Verdict\nt-1,right\nT-2,wrong\nT-3,right\nT-'4,wrong"
     report, again = give(table, "ticket"), give(table, "ticket")
     project.send(tool(2, trace=f"{6:032x}"))
-    project.send(root(6, "T-'4"), root(7, "T-'4"))
+    project.send(root(6, "t-'4"), root(7, "T-'4"))
 
     assert (report.recorded, report.kept, again.duplicates) == (2, 1, 2)
     assert "2 intents have ticket T-3" in report.problems[0].problem
