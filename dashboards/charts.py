@@ -137,6 +137,7 @@ def _hover(rows: list[Object], fields: list[str], x: Object) -> Object:
 def _marks(changes: list[Object], label: str, colour: str) -> list[Object]:
     x = {"field": "at", "type": "temporal"}
     rule = {"type": "rule", "color": colour, "strokeDash": [4, 3]}
-    flag = {"type": "point", "shape": "triangle-down", "color": colour, "filled": True, "y": -4}
+    flag = {"type": "point", "shape": "triangle-down", "fill": colour, "stroke": None, "y": -5}
+    flag |= {"size": 90, "opacity": 1}
     encoding = {"x": x, "tooltip": [{"field": "version", "title": label}]}
     return [{"data": {"values": changes}, "mark": it, "encoding": encoding} for it in (rule, flag)]

@@ -44,6 +44,8 @@ class Figures:
 
     def link(self, name: str, **narrower: object) -> str:
         kpi = self.defined[name]
+        if kpi.section == "Reflexes":  # they belong to no intent
+            return address.link("actions")
         picks = _LEADS_TO.get(name, {"having": name if kpi.listable else None})
         order = "slowest" if kpi.unit == "seconds" else None
         return address.link("intents", **picks, **narrower, order=order)

@@ -135,7 +135,8 @@ def facts(pairs: Mapping[str, object]) -> Markup:
 
 
 def track(share: float, tone: str) -> Markup:
-    return tag("span", tag("i", cls=tone, style=f"width:{share:.1%}"), cls="track")
+    width = f"max({share:.1%}, 4px)" if share else "0"  # one in a thousand must still show
+    return tag("span", tag("i", cls=tone, style=f"width:{width}"), cls="track")
 
 
 def bars(rows: Sequence[Bar], whole: float | None = None) -> Markup:

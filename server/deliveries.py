@@ -19,6 +19,7 @@ from brainloop.domain.alerts import (
 )
 from brainloop.domain.envelope import Recorded
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.limits import WEBHOOKS
 from brainloop.domain.loop import Stamp
 from brainloop.domain.requests import Nothing
 from brainloop.domain.values import SECOND, from_ns
@@ -27,7 +28,6 @@ from brainloop.server.backend import Backend, every
 from brainloop.server.webhooks import Message, Webhook, new_webhook, send
 from brainloop.store.draft import Draft
 
-WEBHOOKS = 20  # of one project
 _PAUSES_S = (5, 30, 120, 300, 600)  # the last is repeated
 _PATIENCE_NS = 24 * 3600 * SECOND
 _REFUSED = ("400", "413", "415", "422")  # of this message, which must not hold up the next for long
@@ -90,23 +90,10 @@ class Deliveries(Backend):
                 pass
 
     def _deliver_next(self, project: str, webhook: Webhook) -> bool:
-        def look(draft: Draft) -> tuple[Recorded | None, int, int]:
-            stream, alerts = (
-                draft.stream(project, DELIVERY + webhook.name),
-                draft.stream(project, ALERTS),
-            )
-            last = stream.state
-            failed = (
-                last.attempt if isinstance(last, Delivery) and last.outcome == "retrying" else 0
-            )
-            due = not failed or self.clock() >= stream.at_ns + _PAUSES_S[:failed][-1] * SECOND
-            wanted = last and due and _stored(draft, project).get(webhook.name) == webhook
-            owed = draft.history(alerts, last.through, 1) if wanted else []
-            return next(iter(owed), None), failed + 1, stream.version
-
-        alert, attempt, version = self.committer.read(look)
-        if alert is None:
+        """Whether the webhook is done with one more alert."""
+        if not (due := self.committer.read(lambda it: _due(it, project, webhook, self.clock()))):
             return False
+        alert, attempt, version = due
         ping = send(webhook, _message(alert), self.clock())
         too_old = self.clock() - alert.head.at_ns > _PATIENCE_NS
         hopeless = too_old or (ping.status in _REFUSED and attempt >= _REFUSALS)
@@ -151,6 +138,21 @@ def alert_view(recorded: Recorded) -> AlertView:
         started_at=from_ns(alert.started_ns),
         ended_at=from_ns(recorded.head.at_ns) if alert.do == "clear" else None,
     )
+
+
+def _due(
+    draft: Draft, project: str, webhook: Webhook, now_ns: int
+) -> tuple[Recorded, int, int] | None:
+    """The alert to send now, this attempt's number, and the version of the webhook's stream."""
+    stream = draft.stream(project, DELIVERY + webhook.name)
+    last = stream.state
+    if last is None or _stored(draft, project).get(webhook.name) != webhook:
+        return None
+    failed = last.attempt if isinstance(last, Delivery) and last.outcome == "retrying" else 0
+    if failed and now_ns < stream.at_ns + _PAUSES_S[:failed][-1] * SECOND:
+        return None
+    owed = draft.history(draft.stream(project, ALERTS), last.through, 1)
+    return (owed[0], failed + 1, stream.version) if owed else None
 
 
 def _message(recorded: Recorded) -> Message:

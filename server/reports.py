@@ -5,6 +5,7 @@ from datetime import date
 from functools import partial
 from typing import cast
 
+from brainloop.domain import limits
 from brainloop.domain.alerts import REPORTS, SLAS, ReportRequested, SlaSet
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.loop import Stamp
@@ -31,8 +32,6 @@ from brainloop.server.evidence import Evidence
 from brainloop.server.figures import goal_of, scope_of
 from brainloop.server.heartbeat import record_for_report
 from brainloop.store.draft import Draft
-
-SLAS_A_PROJECT = 100
 
 
 class Reports(Evidence):
@@ -126,10 +125,8 @@ class Reports(Evidence):
                     return stored
             elif event.text is None:
                 raise _unknown(event.name, stored)
-            elif len(stored) >= SLAS_A_PROJECT:
-                raise BrainLoopError(
-                    "ERR_TOO_LARGE", f"A project has {SLAS_A_PROJECT} SLAs at most."
-                )
+            elif len(stored) >= limits.SLAS:
+                raise BrainLoopError("ERR_TOO_LARGE", f"A project has {limits.SLAS} SLAs at most.")
             draft.append(
                 draft.stream(caller.project, SLAS), event, Stamp(self.clock(), caller.name)
             )

@@ -14,8 +14,7 @@ from brainloop import BrainLoopError, StepDecision
 from brainloop.domain.commands import TacticalAnswer, TacticalRequest
 from brainloop.domain.values import from_ns, to_ns
 from brainloop.projections import tables
-from brainloop.store.sqlite import SqliteRecorder
-from tests.support import Clock, act, eventually
+from tests.support import Clock, act, eventually, log_of
 
 POLICY = """
 name: shop
@@ -210,7 +209,7 @@ def test_rebuild_changes_no_figure(shop):
 
 
 def test_duplicates_and_disorder_change_no_row_even_before_a_merge(shop, tmp_path):
-    events = list(enumerate(SqliteRecorder(shop.home).log(0, 10_000, 10**9)[1], start=1))
+    events = list(enumerate(log_of(shop.home), start=1))
     clickhouse = clickhouse_connect.get_client(
         interface="chdb", path=str(tmp_path), settings=tables.SETTINGS
     )

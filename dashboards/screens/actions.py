@@ -31,7 +31,7 @@ _COLUMNS = {
     "recovery_rate": "Recovered",
     "action_p50_s": "Median",
     "action_p95_s": "p95",
-    "action_cpu_s": "CPU",
+    "action_cpu_s": "Total CPU",
     "action_peak_memory_mb": "Peak MB",
     "action_network_bytes": "Network bytes",
     "drifting_inputs": "Output drift",
@@ -100,7 +100,7 @@ def _versions(visit: Visit) -> None:
         )
         for it in versions
     )
-    return look.show(look.table((*heads, explained("Same output", same)), rows, "llrrlrrr"))
+    return look.show(look.table((*heads, explained("Same output", same)), rows, "llrrrrrr"))
 
 
 def _of(part: int, whole: int) -> str | None:
@@ -108,11 +108,7 @@ def _of(part: int, whole: int) -> str | None:
 
 
 def _reflexes(visit: Visit) -> None:
-    if not (
-        reflexes := visit.client.reflexes(
-            agent=visit.agent, since=visit.since, until=visit.until, by="policy"
-        )
-    ):
+    if not (reflexes := visit.client.reflexes(**visit.filters, by="policy")):
         return look.empty("No reflex reported", "A reflex acts on a sensor stream with no Brain.")
     heads = (
         "Reflex",
@@ -122,7 +118,7 @@ def _reflexes(visit: Visit) -> None:
         explained("Filtered", "The share of samples that were routine, and went no further."),
         "Firings",
         explained("False alarms", "Of the firings with a verdict, the share that was wrong."),
-        explained("Reaction", "From the sample to the action: the median."),
+        explained("Median reaction", "From the sample to the action."),
         "p99",
     )
     rows = (

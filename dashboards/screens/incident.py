@@ -63,8 +63,8 @@ def _choose(visit: Visit) -> None:
 def _heading(visit: Visit, intent: IntentView, *, erased: bool) -> None:
     about = (
         intent.id,
-        intent.agent,
-        intent.policy,
+        f"agent {intent.agent}",
+        intent.policy and f"policy {intent.policy}",
         ("observed, and recorded " if intent.observed else "") + visit.when(intent.opened_at),
     )
     pairs = (f"{name}={value}" for name, value in intent.tags.items())

@@ -43,7 +43,7 @@ _TROUBLE = ("error_codes", "rejections_by_code")
 
 
 def draw(visit: Visit) -> None:
-    match look.tabs("view", {"": "Summary", "compare": "Compare", "all": "Every figure"}):
+    match look.tabs("view", {"": "Summary", "compare": "Compare", "all": "Every KPI"}):
         case "compare":
             _compare(visit)
         case "all":
@@ -82,7 +82,7 @@ def _summary(visit: Visit) -> None:
         kpis.bars(_ENDINGS, "")
     with time, look.card("Where the time goes", "In the average intent"):
         kpis.bars(_LANES, "These intents do not say when their steps happened.", **_LANES)
-    with trouble, look.card("Rejections and errors", "Recovered or not"):
+    with trouble, look.card("Rejections and errors", "Errors in red, recovered or not"):
         found = kpis.tally("error_codes", "bad", "code")
         found += kpis.tally("rejections_by_code", "wait", "code")
         show_bars(top(found), "Nothing was rejected, and no action failed.")

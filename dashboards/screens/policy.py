@@ -10,21 +10,22 @@ from brainloop.dashboards.figures import Figures, show_bars, to_incident, top
 from brainloop.dashboards.look import tag
 from brainloop.dashboards.visit import Visit
 from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.figures import PolicyChangeView
 from brainloop.domain.incidents import Backtest, IntentCounts, RuleFigures
 from brainloop.domain.requests import Halt
 from brainloop.domain.views import PolicyView
 
 _TONES = {"enforcing": "good", "shadow": "wait", "waiting": "wait", "retired": "plain"}
 _HEADLINE = {
-    "rejections": "proposals turned down",
-    "holds": "steps that waited for a person",
-    "refused_finishes": "untrue claims to be done",
-    "approval_wait_p50_s": "until a person answered",
+    "rejections": "Proposals turned down",
+    "holds": "Steps that waited for a person",
+    "refused_finishes": "Untrue claims to be done",
+    "approval_wait_p50_s": "From a hold to its answer",
 }
 _RULES = {
     "rejections_by_rule": ("Rules that denied", "bad", "No rule denied a step."),
     "holds_by_rule": ("Rules that asked a person", "wait", "No rule held a step."),
-    "shadow_findings": ("Rules in shadow that would have", "quiet", "No rule in shadow fired."),
+    "shadow_findings": ("Rules in shadow that fired", "quiet", "No rule in shadow fired."),
 }
 
 
@@ -63,13 +64,13 @@ def _versions(visit: Visit, policies: list[PolicyView]) -> None:
     chosen = _chosen(policies)
     versions, text = st.columns([2, 3])
     with versions, look.card("Versions"):
+        undone = {it.version: it for it in visit.client.policy_changes() if it.do == "roll_back"}
         rows = (
             tag(
                 "a",
                 tag("div", it.version, " ", look.pill(it.status, _TONES[it.status])),
-                tag(
-                    "div", f"{visit.when(it.at, '%Y-%m-%d %H:%M')} by {it.actor}", cls="quiet small"
-                ),
+                _by(visit, "Written", it),
+                _by(visit, "Rolled back", undone[it.version]) if it.version in undone else None,
                 href=address.here(version=it.version),
                 cls="chosen" * (it is chosen),
             )
@@ -87,6 +88,11 @@ def _versions(visit: Visit, policies: list[PolicyView]) -> None:
         else:
             look.show(tag("div", chosen.text, cls="code tall"))
     return None
+
+
+def _by(visit: Visit, done: str, it: PolicyView | PolicyChangeView) -> object:
+    when = visit.when(it.at, "%Y-%m-%d %H:%M")
+    return tag("div", f"{done} {when} by {it.actor}", cls="quiet small")
 
 
 def _waiting(visit: Visit, policy: PolicyView) -> None:

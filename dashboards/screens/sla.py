@@ -11,7 +11,7 @@ from brainloop.dashboards.figures import to_incident
 from brainloop.dashboards.look import tag
 from brainloop.dashboards.report import Format, render
 from brainloop.dashboards.visit import Visit
-from brainloop.domain.sla_views import SlaReport, StoredSla
+from brainloop.domain.sla_views import ObjectiveResult, SlaReport, StoredSla
 from brainloop.domain.values import zone_named
 from brainloop.sdk.wording import UNKNOWN
 
@@ -87,11 +87,12 @@ def _budgets(report: SlaReport) -> None:
         look.notice(warning)
     rows = (
         (
-            tag("strong", it.promise) + tag("div", it.sentence, cls="quiet small"),
+            tag("div", tag("strong", it.label, ". "), it.promise)
+            + tag("div", it.sentence, cls="quiet small"),
             look.pill(it.outcome, _TONES[it.met]),
             it.shown,
             it.previous.shown,
-            _budget(it.budget_used),
+            _budget(it),
         )
         for it in report.objectives
     )
@@ -99,10 +100,10 @@ def _budgets(report: SlaReport) -> None:
     look.show(look.table(("Objective", "", "Measured", "Month before", used), rows, "tlrrr"))
 
 
-def _budget(used: float | None) -> object:
-    if used is None:
+def _budget(result: ObjectiveResult) -> object:
+    if (used := result.budget_used) is None:
         return UNKNOWN
-    tone = "bad" if used > 1 else "wait" if used > 0.75 else "good"
+    tone = "bad" if used > 1 else "wait" if used > 0.75 else "good" if result.met else "quiet"
     return tag("div", look.track(min(used, 1), tone), f"{used:,.0%}", cls="budget")
 
 

@@ -21,7 +21,6 @@ from brainloop.domain.sla import WEEKDAYS, Hours, Objective, Sla, Window
 from brainloop.domain.values import Count, Label, Name, Value, check_moments, to_ns
 from brainloop.projections.sla.measures import MEASURES
 
-FILE_BYTES, OBJECTIVES, WINDOWS = 256 * 1024, 50, 1000
 _Amount = Annotated[float, Meta(ge=0, le=1e9)]
 _DAY = timedelta(days=1)
 
@@ -56,8 +55,8 @@ class _File(Value, frozen=True, kw_only=True):
     tags: Annotated[dict[Name, Label], Meta(max_length=limits.TAGS)] = {}
     timezone: str = "UTC"
     service_hours: _Hours | Annotated[list[_Hours], Meta(max_length=50)] | None = None
-    maintenance: Annotated[list[_Window], Meta(max_length=WINDOWS)] | None = None
-    objectives: Annotated[list[_Objective], Meta(min_length=1, max_length=OBJECTIVES)]
+    maintenance: Annotated[list[_Window], Meta(max_length=limits.SLA_WINDOWS)] | None = None
+    objectives: Annotated[list[_Objective], Meta(min_length=1, max_length=limits.SLA_OBJECTIVES)]
 
 
 # For each kind of objective: the keys that it needs, and those that it can have besides.
@@ -76,8 +75,8 @@ class _Mistake(Exception):
 
 @lru_cache(maxsize=64)
 def parse_sla(text: str, file: str = "sla") -> Sla:
-    if len(text.encode(errors="replace")) > FILE_BYTES:
-        raise BrainLoopError("ERR_TOO_LARGE", f"{file} is over {FILE_BYTES:,} bytes.")
+    if len(text.encode(errors="replace")) > limits.SLA_BYTES:
+        raise BrainLoopError("ERR_TOO_LARGE", f"{file} is over {limits.SLA_BYTES:,} bytes.")
     text = text.replace("\N{NO-BREAK SPACE}", " ")  # as pasted from a contract
     root, data = yaml_file.load(text, file, "ERR_INVALID", "an SLA")
     for key, tags in root.value:

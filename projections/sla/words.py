@@ -29,7 +29,7 @@ _ENDINGS = {
     "erasure": "It was cancelled when its data was erased",
     "run_failed": "The run failed",
 }
-_PARTS = {"brain_s": "the model", "harness_s": "actions", "people_s": "waiting for people"}
+_PARTS = {"brain_s": "in the model", "harness_s": "in actions", "people_s": "waiting for people"}
 
 
 def label(objective: Objective) -> str:
@@ -174,7 +174,7 @@ def cause(row: Object, slow: bool) -> str:
         said.append(f"The action {action} {fault}")
     part = max(_PARTS, key=lambda it: row[it] or 0)
     if slow and row["latency_s"]:
-        most = f", of which {duration(row[part])} went on {_PARTS[part]}" if row[part] else ""
+        most = f", of which {duration(row[part])} was spent {_PARTS[part]}" if row[part] else ""
         said.append(f"It took {duration(row['latency_s'])}{most}")
     return " ".join(f"{it}." for it in said)
 

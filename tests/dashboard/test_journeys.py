@@ -233,3 +233,5 @@ def test_a_trend_marks_a_rollback_and_no_change_that_never_came(visitor, site, p
     visitor.sees("Policy rolled back")
     chart = visitor.main.locator(".stVegaLiteChart").first
     expect(chart.locator("line[aria-label*='Policy rolled back: support@2']")).to_have_count(1)
+    visitor.turn_to("Policy")
+    visitor.sees("Rolled back")

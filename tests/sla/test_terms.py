@@ -5,10 +5,11 @@ from fractions import Fraction
 import pytest
 
 from brainloop import BrainLoopError
+from brainloop.domain.limits import SLA_BYTES
 from brainloop.domain.sla import Counts, outcome_of
 from brainloop.projections.kpis import KPIS
 from brainloop.projections.sla import words
-from brainloop.projections.sla.file import FILE_BYTES, parse_sla
+from brainloop.projections.sla.file import parse_sla
 from brainloop.projections.sla.measures import MEASURES
 from tests.support import ROOT
 
@@ -94,7 +95,7 @@ def test_a_tag_is_matched_as_it_is_written():
 
 
 def test_a_file_has_a_limit():
-    full = EXAMPLE.ljust(FILE_BYTES, "#")
+    full = EXAMPLE.ljust(SLA_BYTES, "#")
     assert parse_sla(full) == parse_sla(EXAMPLE)
     with pytest.raises(BrainLoopError, match="is over"):
         parse_sla(full + "#")
