@@ -9,11 +9,15 @@ from brainloop.cli.base import Terminal, command, pairs
 
 @command("mcp-proxy")
 @click.argument("server", nargs=-1, required=True, metavar="-- COMMAND...")
-@click.option("--agent", help="Whose policy applies. An agent's key says so by itself.")
+@click.option(
+    "--agent", metavar="NAME", help="Whose policy applies. An agent's key says so by itself."
+)
 @click.option("--goal", help="What this session is for.")
-@click.option("--subject", help="The person whose data this is, for erasure.")
-@click.option("--conversation", help="Sessions that share it see each other's results in rules.")
-@click.option("--tag", "tags", multiple=True, callback=pairs, metavar="KEY=VALUE")
+@click.option("--subject", metavar="NAME", help="The person whose data this is, for erasure.")
+@click.option(
+    "--conversation", metavar="ID", help="Sessions that share it see each other's results in rules."
+)
+@click.option("--tag", "tags", multiple=True, callback=pairs, metavar="K=V")
 @click.option("--shadow", is_flag=True, help="Record what the policy would do, and let calls pass.")
 @click.option(
     "--wait",
@@ -35,6 +39,3 @@ def mcp_proxy(
     if not terminal.url:
         given.setdefault("agent", "mcp")
     return asyncio.run(McpProxy(terminal.client, shadow=shadow, wait=wait, **given).serve(server))
-
-
-SECTIONS: dict[str, list[click.Command]] = {"Start": [mcp_proxy]}

@@ -24,7 +24,7 @@ from brainloop.sdk.briefing import Brain, Briefing
 from brainloop.sdk.connection import Connection, new_id
 from brainloop.sdk.keeper import Tenancy
 from brainloop.sdk.link import RunnerLink
-from brainloop.sdk.running import CHANGE, LONG_POLL_S
+from brainloop.sdk.running import CHANGE, LONG_POLL_S, announce_wait
 
 T = TypeVar("T")
 Environment = Object | Callable[[], Object] | None
@@ -136,6 +136,8 @@ class Runner:
         """True once something has changed, and false when the time for waiting is up."""
         await self._patiently(self._tenancy.release)
         version, halted = self._view.version, self._halted
+        if self._view.waiting and self._left_s > 0:
+            announce_wait(self._view.id, self._view.waiting[0].message)
         while self._left_s > 0:
             await self._watch(self._left_s)
             if (self._view.version, self._halted) != (version, halted):

@@ -1,5 +1,7 @@
 """What a runner or a gate needs beside commands: leases, waiting, and the fate of a step."""
 
+import logging
+
 from brainloop.domain.requests import ChangeQuery, Nothing
 from brainloop.domain.views import Change, IntentView, StepView
 from brainloop.sdk.area import Area, AsyncArea, blocking
@@ -11,6 +13,12 @@ LONG_POLL_S = 30  # less than a proxy lets a request be idle
 CHANGE = Operation("change", "GET", "/v1/intents/{intent_id}/change", ChangeQuery, Change, EVERYONE)
 STEP = Operation("step", "GET", "/v1/intents/{intent_id}/steps/{step}", Nothing, StepView, EVERYONE)
 # fmt: on
+
+
+def announce_wait(intent_id: str, message: str | None) -> None:
+    """A warning, which is shown by default: a program that waits in silence looks hung."""
+    text = "Intent %s waits for a person: %s (see `brainloop show %s`)"
+    logging.getLogger("brainloop").warning(text, intent_id, message, intent_id)
 
 
 class AsyncRunning(AsyncArea):

@@ -41,7 +41,10 @@ class _Http:
         if not re.fullmatch(r"https?://[^\s/]+\S*", url):
             raise BrainLoopError("ERR_INVALID", f"{url!r} is not a URL like http://127.0.0.1:8470.")
         if not re.fullmatch(r"[!-~]+", key):
-            message = "A key is needed: make one with `brainloop keys create`, set BRAINLOOP_KEY."
+            message = (
+                "A key is needed: set BRAINLOOP_KEY to one from `brainloop keys create NAME "
+                "--role ROLE`. With no server, use `brainloop.open()` as the client."
+            )
             raise BrainLoopError("ERR_KEY_INVALID", message)
         self._url = url.rstrip("/")
         self.log_path = path_for(self._url, key)
@@ -64,12 +67,15 @@ class _Http:
 
     async def _once(self, method: str, url: str, body: bytes) -> bytes:
         try:
-            status, data = await self._exchange(method, url, body)
+            status, media_type, data = await self._exchange(method, url, body)
         except self._failures as error:
             reason = str(error).rpartition(": ")[2] or type(error).__name__
             raise BrainLoopError("ERR_UNAVAILABLE", f"Cannot reach {self._url}: {reason}") from None
-        if status == 200:
+        if status == 200 and media_type.startswith("application/json"):
             return data
+        if status == 200:
+            message = f"{self._url} is not BrainLoop's API. Is it the dashboard's port?"
+            raise BrainLoopError("ERR_INVALID", message)
         try:
             problem = msgspec.json.decode(data, type=Problem)
         except msgspec.DecodeError:
@@ -77,7 +83,8 @@ class _Http:
             raise BrainLoopError("ERR_UNAVAILABLE", message) from None
         raise BrainLoopError(problem.code, problem.detail)
 
-    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, bytes]:
+    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, str, bytes]:
+        """The answer's status, media type and body."""
         raise NotImplementedError
 
 
@@ -92,9 +99,9 @@ class BlockingHttp(_Http):
         timeout = urllib3.Timeout(connect=_CONNECT_S, read=_READ_S)
         self._pool = urllib3.PoolManager(maxsize=64, timeout=timeout, headers=self._headers)
 
-    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, bytes]:
+    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, str, bytes]:
         response = self._pool.urlopen(method, url, body=body or None, retries=False, redirect=False)
-        return response.status, response.data
+        return response.status, response.headers.get("Content-Type", ""), response.data
 
     async def close(self) -> None:
         self._pool.clear()
@@ -104,7 +111,7 @@ class ConcurrentHttp(_Http):
     pace = CONCURRENT
     _pool: "aiohttp.ClientSession | None" = None
 
-    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, bytes]:
+    async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, str, bytes]:
         import aiohttp
         import yarl
 
@@ -117,7 +124,7 @@ class ConcurrentHttp(_Http):
             )
         target, data = yarl.URL(url, encoded=True), body or None
         async with self._pool.request(method, target, data=data, allow_redirects=False) as response:
-            return response.status, await response.read()
+            return response.status, response.content_type, await response.read()
 
     async def close(self) -> None:
         if self._pool:

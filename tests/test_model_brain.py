@@ -5,6 +5,7 @@ import json
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import httpx2
 import jsonschema_rs
 import openai
 import pytest
@@ -211,3 +212,18 @@ def test_the_prompt_holds_no_credential_and_no_flood(client, model):
 def test_json_in_a_markdown_fence_is_read(client, model):
     fenced = [f"```json\n{json.dumps(it)}\n```\n" for it in (look(), pay(), step("finish"))]
     assert run(client, model.brain(*fenced)).state == "completed"
+
+
+def test_at_openai_a_model_has_its_list_price(client):
+    counts = {"prompt_tokens": 1000, "completion_tokens": 100}
+    usage = counts | {"prompt_tokens_details": {"cached_tokens": 400}}
+    choice = {"message": {"content": json.dumps(step("hand_off"))}}
+    body = {"model": "gpt-4o", "choices": [choice], "usage": usage}
+    stand_in = httpx2.Client(
+        transport=httpx2.MockTransport(lambda _: httpx2.Response(200, json=body))
+    )
+    endpoint = openai.OpenAI(
+        api_key="k", base_url="https://api.openai.com/v1", http_client=stand_in
+    )
+    cost_usd = (600 * 2.5 + 400 * 1.25 + 100 * 10) / 1e6
+    assert run(client, ModelBrain("gpt-4o", endpoint)).cost_usd == pytest.approx(cost_usd)

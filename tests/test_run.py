@@ -2,6 +2,8 @@ import asyncio
 import os
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -151,3 +153,20 @@ print(sorted({{"chdb", "pandas", "streamlit", "fastapi"}} & sys.modules.keys()))
 def test_a_halt_of_a_misspelt_action_is_refused(client):
     with pytest.raises(BrainLoopError, match="look_up_order, refund"):
         client.halt("support", action="refnd")
+
+
+def test_a_web_page_in_place_of_the_api_is_named_as_that():
+    class Page(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Page) as page:
+        threading.Thread(target=page.handle_request).start()
+        with pytest.raises(BrainLoopError, match="not BrainLoop's API"):
+            brainloop.Client(f"http://127.0.0.1:{page.server_port}", "key").caller()
+
+
+def test_a_runner_cannot_call_its_intent_a_gate_s(client):
+    with pytest.raises(BrainLoopError, match="no option 'gated'"):
+        Desk().run(client, gated=True)

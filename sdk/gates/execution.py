@@ -1,6 +1,6 @@
 """Runs a framework's tool as the Harness runs a function: the same limits, the same report."""
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
@@ -38,6 +38,7 @@ class Execution:
     params: Object
     pace: Pace
     log: ReportLog
+    send: Callable[[StatusReport], Awaitable[object]]
     returned: bool = False
     result: Any = None
     error: BaseException | None = None
@@ -55,7 +56,7 @@ class Execution:
         return request.default
 
     async def progress(self, report: StatusReport) -> None:
-        pass
+        await self.send(report)
 
 
 class _ToolExecutor:
@@ -63,7 +64,7 @@ class _ToolExecutor:
     writes: tuple[Path, ...] = ()
 
     async def run(self, attempt: Attempt) -> Outcome:
-        outcome = await _outcome(attempt, cast(Execution, attempt.link))
+        outcome = await _invoke(attempt, cast(Execution, attempt.link))
         if outcome.status == "UNKNOWN" and attempt.contract.effect == "read":
             outcome.status = "FAILED"  # there is no effect to be in doubt about
         return outcome
@@ -72,8 +73,9 @@ class _ToolExecutor:
         pass
 
 
-async def _outcome(attempt: Attempt, it: Execution) -> Outcome:
+async def _invoke(attempt: Attempt, it: Execution) -> Outcome:
     invoke = partial(it.tool.invoke, it.params)
+    attempt.outcome_of = partial(_outcome_of, it.tool)
     try:
         it.result = await attempt.call(
             invoke if attempt.is_concurrent else lambda: finish(invoke())
@@ -86,7 +88,11 @@ async def _outcome(attempt: Attempt, it: Execution) -> Outcome:
             return Outcome("FAILED", error_code=PAUSED)
         return Outcome(**status_of(cast(Exception, error)))
     it.returned = True
-    output, failure = it.tool.read(it.result)
+    return _outcome_of(it.tool, it.result)
+
+
+def _outcome_of(tool: Tool, result: Any) -> Outcome:
+    output, failure = tool.read(result)
     if failure is None:
         return Outcome("SUCCESS", output=payloads.parse_or_keep(output))
     if isinstance(failure, Exception):

@@ -9,6 +9,7 @@ from collections.abc import Coroutine, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import replace as amended
+from functools import partial
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import replace
@@ -29,7 +30,7 @@ from brainloop.sdk.connection import Connection, new_id
 from brainloop.sdk.gates.calls import Call, Held, Refused, Repeated, current_trace
 from brainloop.sdk.gates.execution import PAUSED, Execution, Tool
 from brainloop.sdk.runner import Runner, report_of
-from brainloop.sdk.running import CHANGE, LONG_POLL_S, STEP
+from brainloop.sdk.running import CHANGE, LONG_POLL_S, STEP, announce_wait
 
 T = TypeVar("T")
 
@@ -93,11 +94,12 @@ class Gate:
         if contract is None:
             return await tool.invoke(call.params)
         params = call.params if self._shadow else contract.params
-        execution = Execution(tool, params, self._pace, log)
+        send = partial(self._send, intent_id)
+        execution = Execution(tool, params, self._pace, log, send)
         report = await execution.run(_unbound(contract) if self._shadow else contract)
         answer = None
         with suppress(BrainLoopError):  # the tool has run, and an outage is not its failure
-            answer = await self._connection.deliver(report, self._send(intent_id, report))
+            answer = await self._connection.deliver(report, send(report))
         if execution.error and not isinstance(execution.error, ActionFailed):
             raise execution.error
         if not execution.returned:
@@ -142,13 +144,16 @@ class Gate:
 
     async def _answered(self, intent_id: str, step_id: str, seconds: float) -> StepView:
         """The step once it is no longer held, or as it is after so long."""
-        give_up_at = time.monotonic() + seconds
+        give_up_at, announced = time.monotonic() + seconds, False
         while True:
             try:
                 step = await self._ask(STEP, None, intent_id, step=step_id)
                 left_s = give_up_at - time.monotonic()
                 if step.phase != "held" or left_s <= 0:
                     return step
+                if not announced:
+                    announce_wait(intent_id, step.message)
+                    announced = True
                 query = ChangeQuery(since=step.version, wait_s=min(left_s, LONG_POLL_S))
                 await self._ask(CHANGE, query, intent_id)
             except BrainLoopError as error:  # a person can take longer than a server stays up

@@ -114,9 +114,9 @@ def test_a_run_needs_no_id_to_be_resumed(scripted, client, shop):
     assert (agent.resume(), client.intent(intent_id).state) == (False, "completed")
 
 
-def test_a_held_call_can_wait_in_place(scripted, client, shop):
+def test_a_held_call_can_wait_in_place_and_says_so(scripted, client, shop, caplog):
     def approve():
-        eventually(lambda: shop.paid)
+        eventually(lambda: "Intent i1 waits for a person" in caplog.text)
         client.approve("i1", eventually(lambda: waits(client))["W1"])
 
     threading.Thread(target=approve).start()

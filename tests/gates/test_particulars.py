@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import threading
 from contextlib import suppress
 
 import pytest
@@ -330,3 +331,17 @@ def test_an_openai_tool_s_own_test_is_not_passed_by_a_default(client):
 
     agent = OpenAIAgents(client, [], [LOOK])
     assert asyncio.run(agent.run(agent.build().clone(tools=[look_up_order]), "Look."))
+
+
+def test_the_result_of_a_late_call_is_recorded_when_it_comes(client, policy):
+    policy.write_text("{name: shop, actions: {pay: {effect: write, limits: {timeout_s: 0.05}}}}")
+    client.apply_policy(policy)
+    go_on = threading.Event()
+
+    def pay():
+        """Is slow."""
+        return {"paid": go_on.wait(60)}
+
+    LangChain(client, [pay], [[("pay", {})]]).start()
+    go_on.set()
+    assert eventually(lambda: client.intent("i1").results.get("pay")) == [{"paid": True}]
