@@ -94,15 +94,13 @@ class Terminal:
             return
         folder = self.settings.folder
         try:
-            names = os.listdir(folder)  # noqa: PTH208
+            if self.settings.sqlite_file.exists() or not any(folder.iterdir()):
+                return
+            fault = f"{folder} is not a data folder."
         except FileNotFoundError:
             fault = f"There is no data folder {folder}."
         except OSError as error:
             raise self.settings.unusable(error) from None
-        else:
-            if not names or "events.sqlite" in names:
-                return
-            fault = f"{folder} is not a data folder."
         hint = "Name yours with --data, or start one with `brainloop import` or `brainloop demo`."
         raise BrainLoopError("ERR_NOT_FOUND", f"{fault} {hint}")
 

@@ -20,12 +20,11 @@ from brainloop.cli import (
 )
 from brainloop.cli.base import settings
 
-_sla, _webhooks = slas.SECTIONS["Administer"]
 _SECTIONS: dict[str, list[click.Command]] = {
     "Start": [demo.demo, importing.import_, serving.up, gates.mcp_proxy],
     "Measure": [
         *(reading.kpi, reading.list_, people.verdict, importing.verdicts),
-        *(slas.report, _sla, people.outage, slas.alerts, _webhooks),
+        *(slas.report, slas.sla, people.outage, slas.alerts, slas.webhooks),
     ],
     "Investigate": [
         *(incidents.show, incidents.explain, incidents.causes),

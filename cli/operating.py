@@ -36,9 +36,7 @@ def backup(terminal: Terminal, file: Path | None, output: Path | None) -> None:
 
 @command()
 @click.option("--from", "source", required=True, metavar="kafka|FILE", help="Or a backup.")
-@click.option(
-    "--last-event", "--until", type=click.IntRange(0), metavar="N", help="Give up those after it."
-)
+@click.option("--last-event", type=click.IntRange(0), metavar="N", help="Give up those after it.")
 @click.option(
     "--keys",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),

@@ -81,6 +81,11 @@ def test_a_mistyped_data_folder_is_named_and_not_made(cli, folder, tmp_path, lin
     assert [it.name for it in tmp_path.iterdir()] == ["notes.txt"]
 
 
+def test_doctor_finds_fault_with_a_mistyped_data_folder(cli, folder):
+    assert "There is no data folder" in cli("doctor", code=1).stdout
+    assert not folder.exists()
+
+
 def test_a_misspelt_name_does_not_pass_for_nothing_happened(client, cli):
     looked_up(client, "i1", tags={"site": "ningbo"})
     assert "Did you mean 'support'?" in cli("kpi", "--agent", "suport", "--json").stderr

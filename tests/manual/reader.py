@@ -26,8 +26,9 @@ def assert_shown(shown, printed):
 
 
 class Reader:
-    def __init__(self, client, monkeypatch):
-        self.client, self.setenv = client, monkeypatch.setenv
+    def __init__(self, client, request):
+        self.client, self.fixture = client, request.getfixturevalue
+        self.setenv = self.fixture("monkeypatch").setenv
         self.scope = {"brainloop": brainloop, "client": client}
         self.stand_ins = {}  # the reader's own ids and addresses, to text or a function giving it
         self.blocks = {}  # text that picks out a block, to what follows that block

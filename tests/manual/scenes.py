@@ -1,4 +1,4 @@
-"""What each page takes its reader to have. Before the `yield` it is set up, and after it checked."""
+"""What a page assumes of its reader. A scene sets that up, yields, and checks the outcome."""
 
 import asyncio
 import json
@@ -17,15 +17,13 @@ from types import SimpleNamespace
 from typing import NamedTuple
 
 import brainloop
-from brainloop.demo import backups, spindle
+from brainloop.demo import backups
 from brainloop.domain.alerts import AlertView
 from brainloop.domain.policy_file import parse_policy
 from tests.gates import scripted, shop
 from tests.manual.reader import assert_shown
 from tests.support import BRAINLOOP, SUPPORT_POLICY, eventually, real_data
 from tests.traces import otlp
-
-FIXED_POLICY = "examples/demo/backups.fixed.yaml"
 
 
 class Scene(NamedTuple):
@@ -185,9 +183,10 @@ def running(reader, server):
         "name: p\nactions: {inspect: {effect: read, fallback_plan: {retry_times: 0}}}"
     )
     reader.client.apply_policy("p.yaml")
-    reader.scope |= {"harness": harness, "brain": plan}
     reader.blocks["def brain("] = with_the_page_s_brain
-    yield
+    with server.client("support", "agent", "running") as client:
+        reader.scope |= {"client": client, "harness": harness, "brain": plan}
+        yield
     assert reader.scope["intent"].state == "completed"
 
 
@@ -290,18 +289,17 @@ def gates(reader, server):
     assert reader.client.kpis()["holds"] == 4
 
 
-@scene("docs/reflexes.md")
-def reflexes(reader, server):
-    client, actions = reader.client, {"slow_down": lambda rpm: None}
-    client.apply_policy("examples/demo/spindle.policy.yaml")
-    with brainloop.Reflex(client, "vibration", agent="spindle", actions=actions, folder="s") as it:
-        shook = {it.sense(sample): shakes for sample, shakes in spindle.readings(seed=1)}
-        it.sync()
-    del shook[None]
-    for firing, shakes in shook.items():
-        client.judge_firing(firing, "right" if shakes else "wrong")
-    reader.stand_ins["20ae0d1a496f-17"] = min(shook, key=shook.get)
+@scene("docs/deployment.md")
+def deployment(reader, server):
+    def use_services():
+        reader.setenv("BRAINLOOP_DATA", "node")
+        reader.fixture("postgres")
+        reader.fixture("kafka")
+
+    reader.lines["export $(cat .services/env)"] = use_services
+    reader.stand_ins[".venv/bin/brainloop demo"] = "brainloop demo --no-serve"
     yield
+    assert "no divergence" in reader.command(["replay", "demo-backups-2", "--from", "kafka"])
 
 
 @scene("docs/kpis.md", "demo")
@@ -316,7 +314,7 @@ def incidents(reader, server):
     def explanation(code):
         assert_shown(code.splitlines(), reader.command(["explain", "demo-backups-2"]))
 
-    shutil.copy(FIXED_POLICY, "policy.yaml")
+    shutil.copy("examples/demo/backups.fixed.yaml", "policy.yaml")
     reader.stand_ins["ticket-7731"] = "demo-backups-1"
     reader.scope["new_brain"] = partial(backups.brain, "db-1")
     reader.blocks["To prevent it"] = explanation
@@ -325,9 +323,10 @@ def incidents(reader, server):
 
 @scene("docs/audit.md", "demo")
 def audit(reader, server):
-    shutil.copy(FIXED_POLICY, "fixed.policy.yaml")
-    shutil.copy("examples/demo/backups.policy.yaml", "support.policy.yaml")
-    reader.stand_ins |= {"refund-1042": "demo-backups-2", ', rule="large-refund"': ""}
+    shutil.copy("examples/demo/shipping.fixed.yaml", "fixed.policy.yaml")
+    shutil.copy("examples/demo/shipping.policy.yaml", "support.policy.yaml")
+    [*_, fix] = parse_policy(Path("fixed.policy.yaml").read_text()).rules
+    reader.stand_ins |= {"refund-1042": "demo-shipping-2", "large-refund": fix.id}
     with _demo(reader, server):
         yield
 

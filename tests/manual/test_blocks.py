@@ -18,12 +18,11 @@ NOT_RUN = [
     ("docs/reliability.md", "pytest", "It runs other tests, at a hundred times their size."),
     ("docs/tutorial.md", "pip install", "It installs. test_packaging.py tries the wheel."),
     ("docs/deployment.md", "docker compose", "There is no Docker engine."),
-    ("docs/deployment.md", ".services/env", "It needs Kafka, which is for tests/cluster."),
     ("docs/architecture.md", "─>", "A diagram."),
     ("docs/dashboard.md", "/intents?", "Addresses, which tests/dashboard opens."),
     ("docs/harness.md", "", "It needs jails: tests/harness/test_pages.py runs it."),
-    ("docs/reflexes.md", "with Reflex(", "tests/harness/test_pages.py runs it."),
-    ("docs/brains.md", "ModelBrain(", "tests/harness/test_pages.py runs it."),
+    ("docs/reflexes.md", "", "tests/harness/test_pages.py runs it."),
+    ("docs/brains.md", "", "tests/harness/test_pages.py runs it."),
 ]
 
 
@@ -43,15 +42,15 @@ def server(tmp_path_factory):
         yield server
 
 
-@pytest.mark.parametrize("page", filter(to_run, PAGES))
-def test_a_page_goes_as_it_says(page, server, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [it for it in PAGES if to_run(it)])
+def test_a_page_goes_as_it_says(page, server, tmp_path, monkeypatch, request):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     scene = SCENES.get(page, on_the_demo())
     monkeypatch.setenv("BRAINLOOP_DATA", str(server.folder))
     monkeypatch.setenv("BRAINLOOP_PROJECT", scene.project)
     with ExitStack() as stack:
-        reader = Reader(stack.enter_context(brainloop.open()), monkeypatch)
+        reader = Reader(stack.enter_context(brainloop.open()), request)
         stack.enter_context(scene.set(reader, server))
         for block in to_run(page):
             reader.follow(block)
