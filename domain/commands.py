@@ -56,6 +56,8 @@ class Intent(Event, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         check_moments(deadline=self.deadline, requested_at=self.requested_at)
+        if self.in_shadow and not self.gated:
+            raise ValueError("Only a `gated` intent can be `in_shadow`")
 
 
 class ActionRequest(Value, frozen=True, kw_only=True):

@@ -3,8 +3,9 @@
 - Numbers are doubles, as in JSON, and mix freely with integer literals: 5 and 5.0 rule alike.
 - The library cuts strings at U+0000, so conditions see U+FFFF in its place.
 - It orders maps at random, so `map` and `filter` walk their keys sorted.
+- It copies what `map` and `filter` have gathered at each item, so they work in chunks.
 - It returns errors as truthy strings. Here only a boolean is an answer.
-- It bounds iterations but not sizes, so what could multiply a value is bounded here.
+- It bounds iterations but not sizes, so what a condition could make is estimated first.
 - It copies each list that it is given, so `size(results.NAME)` is given the count alone.
 """
 
@@ -16,25 +17,27 @@ from functools import cache, lru_cache
 from typing import Any
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_math, ext_strings
+from cel_expr_python.ext import ext_lists, ext_math, ext_strings
 
-from brainloop.domain.limits import COMMAND_BYTES
+from brainloop.domain import footprint
+from brainloop.domain.limits import CONDITION_BYTES
+from brainloop.domain.syntax import reads, tree_of
 from brainloop.domain.values import Json
 
-_EXACT = 2**53
-_STRING = r"""[rR](?:"[^"]*"|'[^']*')|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'"""
-_ORDERED_MACRO = re.compile(rf"({_STRING})|\.\s*(?=(?:map|filter)\s*\()")
-_GROWING = re.compile(rf"({_STRING})|\.\s*(?=(?:replace|join)\s*\()")
-_MACRO = re.compile(r"\.\s*(map|filter|all|exists|exists_one)\s*\(\s*(\w+)\s*,")
-_COUNTED = re.compile(rf"({_STRING})|(?<![\w.])size\(results\.(\w+)\)")
 COUNTS = "_counts"
-_MOST_COPIES = 1000
-_NUL_ESCAPE = re.compile(r"(\\\\)|\\(?:u0000|U00000000|[xX]00|000)")
-_REFERENCE = re.compile(
-    rf"{_STRING}|(?<![\w.])(params|constraints|intent|step|results|output|sample|{COUNTS})\b"
-    r"""(?:\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*["']([^"'\\]+)["']\s*\])?"""
-)
 VARIABLES = ("params", "constraints", "intent", "step", "results", "output", "sample")
+
+_EXACT = 2**53
+_TOO_MUCH = f"it could take more than {CONDITION_BYTES // 2**20} MiB of memory"
+_QUOTES = ('"""', "'''", '"', "'")
+_NOT_CODE = "|".join(
+    ["//[^\n]*", *(rf"(?<!\w)[bB]?[rR]{it}.*?{it}|{it}(?:\\.|[^\\])*?{it}" for it in _QUOTES)]
+)
+_CHUNK = 100
+_BRACKET = re.compile(rf"({_NOT_CODE})|(\.\s*(?:map|filter)\s*)?\(|\)", re.S)
+_COUNTED = re.compile(rf"({_NOT_CODE})|(?<![\w.])size\(results\.(\w+)\)", re.S)
+_HIDES_RESULTS = re.compile(rf"\(\s*(?:results|{COUNTS})\s*,")  # as a macro's variable
+_NUL_ESCAPE = re.compile(r"(\\\\)|\\(?:u0000|U00000000|[xX]00|000)")
 
 
 class Unevaluable(Exception):
@@ -43,15 +46,22 @@ class Unevaluable(Exception):
 
 class Condition:
     def __init__(self, source: str) -> None:
-        self.source = source.strip()
-        self.names = _names_in(source)
-        counting = _with_counts(source)
-        self.needs = _names_in(counting)  # what an evaluation must be given
-        ordered = _ORDERED_MACRO.sub(lambda match: match[1] or ".ordered().", counting)
-        ordered = _GROWING.sub(lambda match: match[1] or ".bounded_", ordered)
-        ordered = _NUL_ESCAPE.sub(lambda match: match[1] or "\uffff", ordered)
-        # The type checker refuses `1.5 > 1`, which the runtime handles well.
-        self._program = _environment().compile(ordered, disable_check=True)
+        source = _with_counts(_NUL_ESCAPE.sub(lambda match: match[1] or "\uffff", source))
+        self._tree = tree_of(_compile(source).serialize())
+        self._program = _compile(_in_chunks(source))
+        self._copies = footprint.copies(self._tree)
+        # For each variable, the fields that are read; None stands for the variable as a whole.
+        self.needs: dict[str, set[str | None]] = {}  # what an evaluation must be given
+        self.names: dict[str, set[str | None]] = {}  # as the author wrote them
+        for variable, field in reads(self._tree):
+            if variable in (*VARIABLES, COUNTS):
+                self.needs.setdefault(variable, set()).add(field)
+                self.names.setdefault("results" if variable == COUNTS else variable, set()).add(
+                    field
+                )
+
+    def fits(self, variables: Mapping[str, Json]) -> bool:
+        return not self._copies or footprint.fits(self._tree, variables, CONDITION_BYTES)
 
     def value(self, variables: Mapping[str, Json]) -> Json:
         return _from_cel(self._evaluate(variables).plain_value())
@@ -63,6 +73,8 @@ class Condition:
         return answer
 
     def _evaluate(self, variables: Mapping[str, Json]) -> cel.Value:
+        if not self.fits(variables):
+            raise Unevaluable(_TOO_MUCH)
         try:
             result = self._program.eval(data=variables)
         except RuntimeError as error:
@@ -75,64 +87,50 @@ class Condition:
 condition = lru_cache(maxsize=20_000)(Condition)
 
 
-def _names_in(source: str) -> dict[str, set[str | None]]:
-    """For each variable, the fields that are named; None stands for the variable as a whole."""
-    names: dict[str, set[str | None]] = {}
-    for variable, field, key in _REFERENCE.findall(source):
-        if variable:
-            names.setdefault(variable, set()).add(field or key or None)
-    return names
+def _compile(source: str) -> cel.Expression:
+    """The type checker refuses `1.5 > 1`, which the runtime handles well."""
+    return _environment(chunking=True).compile(source, disable_check=True)
 
 
 def _with_counts(source: str) -> str:
-    if {"results", COUNTS} & {variable for _, variable in _MACRO.findall(source)}:
+    if _HIDES_RESULTS.search(source):
         return source
     return _COUNTED.sub(lambda match: match[1] or f"{COUNTS}.{match[2]}", source)
+
+
+def _in_chunks(source: str) -> str:
+    """`a.map(x, …)` becomes `a.chunks().map(_chunk, _chunk.map(x, …)).flatten()`."""
+    closings: list[str] = []
+
+    def rewritten(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[1]
+        if match[0] == ")":
+            return closings.pop()
+        closings.append(")).flatten()" if match[2] else ")")
+        return f".chunks().map(_chunk, _chunk{match[0]}" if match[2] else "("
+
+    return _BRACKET.sub(rewritten, source)
+
+
+def _chunks(items: list[Json] | dict[str, Json]) -> list[list[Json]]:
+    ordered = sorted(items) if isinstance(items, dict) else items
+    return [ordered[start : start + _CHUNK] for start in range(0, len(ordered), _CHUNK)]
 
 
 def mistake_in(source: str) -> str | None:
     """A syntax error, or an unknown variable or function, or too great a cost."""
     try:
-        condition(source)
+        if not condition(source).fits({}):
+            return f"{_TOO_MUCH}, whatever it is given"
     except RuntimeError as error:
         return _plain(error)
-    if _copies(source) > _MOST_COPIES:
-        return f"its macros could copy one value over {_MOST_COPIES:,} times: split it up"
     try:
-        _environment().compile(source)
+        _environment(chunking=False).compile(source)
     except RuntimeError as error:
         if unknown := re.search(r"undeclared reference to '([^']+)'", str(error)):
             return f"{unknown[1]!r} is not a known variable or function"
     return None
-
-
-def _copies(source: str) -> int:
-    """A macro that hands values on can multiply them by the times it names its variable."""
-    code, copies = re.sub(rf"{_STRING}|//.*", "", source), 1
-    for macro in _MACRO.finditer(code):
-        end, depth = macro.end(), 1
-        while depth and end < len(code):
-            depth += (code[end] == "(") - (code[end] == ")")
-            end += 1
-        body = code[macro.end() : end]
-        if macro[1] == "map" or _MACRO.search(body):
-            copies *= len(re.findall(rf"(?<![\w.]){macro[2]}\b", body)) or 1
-    return copies
-
-
-def _check_length(length: int) -> None:
-    if length > COMMAND_BYTES:
-        raise ValueError(f"it would make a text of over {COMMAND_BYTES:,} characters")
-
-
-def _replace(text: str, old: str, new: str, most: int = -1) -> str:
-    _check_length(len(text) + text.count(old) * (len(new) - len(old)))
-    return text.replace(old, new, most)
-
-
-def _join(parts: list[str], between: str = "") -> str:
-    _check_length(sum(map(len, parts)) + len(parts) * len(between))
-    return between.join(parts)
 
 
 def to_cel(value: Json) -> Json:
@@ -171,7 +169,8 @@ def _plain(error: object) -> str:
 
 
 @cache
-def _environment() -> cel.Env:
+def _environment(*, chunking: bool) -> cel.Env:
+    """Authors are held to the one without `chunking`, since `lists.range` knows no bound."""
     types = cel.Type
     a_list, a_map = types.List(types.DYN), types.Map(types.DYN, types.DYN)
     mixed = [(types.INT, types.DOUBLE), (types.DOUBLE, types.INT)]
@@ -183,34 +182,24 @@ def _environment() -> cel.Env:
         ]
         return cel.FunctionDecl(f"_{sign}_", overloads)
 
-    def bounded(function: Callable[..., str], *forms: list[Any]) -> cel.FunctionDecl:
-        name = f"bounded{function.__name__}"
-        overloads = [
-            cel.Overload(f"{name}_{n}", types.STRING, form, is_member=True, impl=function)
-            for n, form in enumerate(forms)
-        ]
-        return cel.FunctionDecl(name, overloads)
-
-    ordered = [
-        cel.Overload("ordered_list", a_list, [a_list], is_member=True, impl=list),
-        cel.Overload("ordered_map", a_list, [a_map], is_member=True, impl=sorted),
-    ]
     functions = [
         arithmetic("+", operator.add, mixed),
         arithmetic("-", operator.sub, mixed),
         arithmetic("*", operator.mul, mixed),
         arithmetic("/", operator.truediv, mixed),
         arithmetic("%", math.fmod, [*mixed, (types.DOUBLE, types.DOUBLE)]),
-        cel.FunctionDecl("ordered", ordered),
-        bounded(_replace, [types.STRING] * 3, [*[types.STRING] * 3, types.INT]),
-        bounded(_join, [a_list], [a_list, types.STRING]),
         cel.FunctionDecl("sum", [cel.Overload("sum", types.DOUBLE, [a_list], impl=math.fsum)]),
     ]
-    return cel.NewEnv(
-        variables=dict.fromkeys(VARIABLES, types.DYN),
-        extensions=[
-            cel.CelExtension("brainloop", functions),
-            ext_strings.ExtStrings(),
-            ext_math.ExtMath(),
-        ],
-    )
+    chunks = [
+        cel.Overload(f"chunks_{n}", a_list, [of], is_member=True, impl=_chunks)
+        for n, of in enumerate((a_list, a_map))
+    ]
+    extensions = [
+        cel.CelExtension("numbers", functions),
+        ext_strings.ExtStrings(),
+        ext_math.ExtMath(),
+    ]
+    if chunking:
+        extensions.append(cel.CelExtension("chunks", [cel.FunctionDecl("chunks", chunks)]))
+        extensions.append(ext_lists.ExtLists())
+    return cel.NewEnv(variables=dict.fromkeys(VARIABLES, types.DYN), extensions=extensions)

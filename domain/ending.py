@@ -15,7 +15,8 @@ def end(hearing: Hearing, ending: Ending, cause: str, *, owing: bool = False) ->
     left: list[str] = []
     if loop.rollback or owing:
         left += [*loop.not_undone, *(undo.request.action_type for undo in loop.undos)]
-        left += [name for hold in loop.holds.values() for name in hold.ruling.actions]
+        held = (it.ruling for it in loop.holds.values() if it.proposal.origin == "undo")
+        left += [name for ruling in held for name in ruling.actions]
         left += [name for it in loop.actions.values() if (name := _undo_owed(hearing, it))]
     hearing.record(IntentEnded(ending=ending, cause=cause, not_undone=tuple(left)))
 

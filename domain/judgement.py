@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from brainloop.domain.commands import ActionRequest, StepDecision
+from brainloop.domain.commands import ActionRequest
 from brainloop.domain.conditions import Unevaluable
 from brainloop.domain.constraints import is_number
 from brainloop.domain.events import Finding
@@ -10,6 +10,7 @@ from brainloop.domain.hearing import Hearing
 from brainloop.domain.loop import Loop, Proposal, Results, fingerprint
 from brainloop.domain.policy import Policy, Quota, Rule, Test, listed
 from brainloop.domain.scope import Scope
+from brainloop.domain.stages import named_stage, needed_stage
 from brainloop.domain.terms import Terms, terms_of
 from brainloop.domain.values import SECOND, Json, digest, from_ns, zone_named
 
@@ -56,11 +57,10 @@ class Judgement:
         self._asked: list[str] = []
 
         decision, here = proposal.decision, policy.stage_or_first(self._loop.stage)
+        moves = proposal.origin == "brain" and decision.kind != "give_up"
+        self.stage = self._move(here) if here and moves else here
         # Rules see where the step really starts and ends, whatever it left out.
-        self._step = replace(decision, stage=here, next_stage=here)
-        if here and proposal.origin == "brain" and decision.kind != "give_up":
-            self._move(here)
-        self.stage = self._step.next_stage
+        self._step = replace(decision, stage=here, next_stage=self.stage)
         self._judge()
 
     def apart(self, on_trial: Terms) -> dict[str, float]:
@@ -100,50 +100,20 @@ class Judgement:
         else:
             self.findings.append((finding, message))
 
-    def _move(self, here: str) -> None:
+    def _move(self, here: str) -> str:
         decision = self._proposal.decision
-        if decision.inferred:
-            self._move_as_needed(here)
-            return
-        if decision.next_stage not in (None, decision.stage):
-            self._step = replace(self._step, next_stage=decision.next_stage)
-        there, allowed = self._step.next_stage, self._policy.stage(here).next
         if decision.stage not in (None, here) and self._proposal.held_ns is None:
             message = f"The intent is in stage {here!r}, not {decision.stage!r}."
             self._deny("ERR_STAGE_MISMATCH", message)
-        elif there not in (here, *allowed):
-            options = " or ".join(allowed) or "no other stage"
-            self._deny("ERR_STAGE_ILLEGAL", f"Stage {here!r} leads to {options}, not to {there!r}.")
-        elif there != here and not self._may_enter(self._step):
-            self._deny_entry(there)
+        find = needed_stage if decision.inferred else named_stage
+        return find(self._policy, decision, here, self._may_enter, self._deny)
 
-    def _move_as_needed(self, here: str) -> None:
-        """A tool call names no stage. It takes the shortest way there that a Brain could take."""
-        policy, step = self._policy, self._step
-
-        def fits(stage: str) -> bool:
-            return all(policy.allows(stage, it.action_type) for it in step.actions)
-
-        reached, barred = [here], list[str]()
-        for stage in reached:
-            if fits(stage):
-                self._step = replace(step, next_stage=stage)
-                return
-            for there in policy.stage(stage).next:
-                if there not in reached:
-                    is_open = self._may_enter(replace(step, stage=stage, next_stage=there))
-                    (reached if is_open else barred).append(there)
-        if wanted := next(filter(fits, barred), None):
-            self._deny_entry(wanted)
-
-    def _may_enter(self, step: StepDecision) -> bool:
-        requires = self._policy.stage(step.next_stage).requires
-        scope = Scope(self._loop, self._policy, self._earlier, step)
-        return requires is None or _passes(scope, requires)
-
-    def _deny_entry(self, stage: str | None) -> None:
-        requires = self._policy.stage(stage).requires
-        self._deny("ERR_STAGE_PRECONDITION", f"Stage {stage!r} requires {requires}")
+    def _may_enter(self, here: str, there: str) -> bool:
+        requires = self._policy.stage(there).requires
+        step = replace(self._proposal.decision, stage=here, next_stage=there)
+        return not requires or _passes(
+            Scope(self._loop, self._policy, self._earlier, step), requires
+        )
 
     def _check_evidence(self) -> None:
         for cited in self._step.evidence:

@@ -101,7 +101,19 @@ def _answer_hold(hearing: Hearing, hold: Hold, approval: Approval) -> None:
     hearing.record(approval)
     if amendment:
         hearing.record(amendment)
-    rule(hearing)
+    ruling = rule(hearing)
+    if amendment and ruling.ruling == "held":
+        _check_answerable(hearing.loop.holds[ruling.step])
+
+
+def _check_answerable(hold: Hold) -> None:
+    for ask in hold.ruling.asks:
+        if ask.approvers and set(ask.approvers) <= set(hold.proposal.proposers):
+            message = (
+                f"As amended, {ask.rule} would hold the step again, and it names nobody who may "
+                "approve it but those who amended it. Approve it as it is, or deny it and say why."
+            )
+            raise BrainLoopError("ERR_SELF_APPROVAL", message)
 
 
 def _amendment(hold: Hold, approval: Approval) -> StepDerived:

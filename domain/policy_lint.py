@@ -116,6 +116,9 @@ def _reflex(policy: Policy, path: Path, reflex: Reflex) -> Mistakes:
             "be irreversible, need approval or isolation, use aliases or be under a rule or quota"
         )
         yield (*path, "action"), f"no ruling precedes a reflex, so its action cannot {cannot}."
+    elif action.check or action.level or action.ceilings.keys() - {"timeout_s"}:
+        cannot = "have a `check`, a `level` or a limit other than `timeout_s`"
+        yield (*path, "action"), f"a reflex only calls a function, so its action cannot {cannot}."
     elif action.params and not any(_schema(path, action.params)):
         for error in action.schemas["params"].iter_errors(reflex.params):
             yield (*path, "params"), f"{error.message}."

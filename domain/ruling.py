@@ -122,6 +122,8 @@ def _obstacles(
         yield "ERR_STEP_MALFORMED", "A step has actions if its kind is `act`, and only then."
     if not (decision.reason.strip() or decision.inferred or proposal.origin != "brain"):
         yield "ERR_STEP_MALFORMED", "A step needs a `reason`."
+    if decision.inferred and not loop.intent.gated:
+        yield "ERR_STEP_MALFORMED", "Only an intent that was opened as `gated` has inferred steps."
     if loop.intent.in_shadow and not decision.inferred:
         yield "ERR_STEP_MALFORMED", "An intent in shadow takes only a gate's steps."
     if decision.kind == "finish" and (waiting := _still_open(loop)):

@@ -1,5 +1,6 @@
 """Bytes to a checked value. Commands are masked here, so the Loop rules on what is stored."""
 
+import re
 from functools import cache
 from typing import Any, TypeVar, cast
 
@@ -35,10 +36,12 @@ def admit(data: bytes, shape: type[T]) -> T:
 
 
 def invalid(shape: type, error: msgspec.ValidationError) -> BrainLoopError:
-    reason = str(error)
+    reason, _, path = str(error).partition(" - at `$")
     if "matching regex '^[^" in reason:
-        reason = f"It holds a control character, or an id holds '/' - {reason.split(' - ')[-1]}"
-    return BrainLoopError("ERR_INVALID", f"Not a valid {shape.__name__}: {reason[:500]}.")
+        reason = "It holds a control character, or is an id that holds '/'"
+    field = path.strip(".`")
+    what = f"`{field}`" if field else "The" + re.sub("([A-Z])", r" \1", shape.__name__).lower()
+    return BrainLoopError("ERR_INVALID", f"{what} is not valid. {reason[:500]}.")
 
 
 def _check_size(size: int, most: int) -> None:

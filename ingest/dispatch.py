@@ -21,7 +21,6 @@ from brainloop.domain.commands import (
     Traced,
     Verdict,
 )
-from brainloop.domain.custody import erased
 from brainloop.domain.decide import decide
 from brainloop.domain.describe import answer_to, view_of
 from brainloop.domain.envelope import Recorded
@@ -31,6 +30,7 @@ from brainloop.domain.hearing import Context
 from brainloop.domain.loop import Loop, Stamp
 from brainloop.domain.project import Project, ProjectEvent
 from brainloop.domain.requests import ViewQuery
+from brainloop.domain.retention import erased
 from brainloop.domain.reviews import Review, verdict_for
 from brainloop.domain.streams import CONVERSATION, INTENT, PROJECT, TALLY, TallySet, TurnAdded
 from brainloop.domain.values import Id, to_ns
@@ -48,7 +48,7 @@ _OF_AN_AGENT = (
     *(Intent, StepDecision, ModelCall, Claim, StatusReport),
     *(TacticalRequest, TacticalAnswer, Traced),
 )
-_MOST_EVENTS_A_COMMAND = 16
+_EVENTS_AT_A_TIME = 16
 
 
 class Handled(Struct):
@@ -223,18 +223,23 @@ class Dispatcher:
 
     def _repeat(self, stream: Stream, command: Command, version: int) -> Handled:
         intent_id = stream.state.intent.id
-        caused = self._draft.history(stream, version - 1, _MOST_EVENTS_A_COMMAND)
+        caused = self._caused(stream, version)
         if stream.erased and not isinstance(command, Verdict):
             raise erased(intent_id)
         if not stream.erased and caused[0].event != command:
             message = f"Id {command.id!r} was used in intent {intent_id!r} for something else."
             raise BrainLoopError("ERR_ID_REUSED", message)
-        return Handled(answer_to(intent_id, _of_first_command(caused)), duplicate=True)
+        return Handled(answer_to(intent_id, caused), duplicate=True)
 
-
-def _of_first_command(events: list[Recorded]) -> list[Recorded]:
-    ends = (n for n, it in enumerate(events) if n and not isinstance(it.event, LoopEvent))
-    return events[: next(ends, len(events))]
+    def _caused(self, stream: Stream, version: int) -> list[Recorded]:
+        """The command at that version, and the Loop's events that answered it."""
+        caused: list[Recorded] = []
+        for after in range(version - 1, stream.version, _EVENTS_AT_A_TIME):
+            for recorded in self._draft.history(stream, after, _EVENTS_AT_A_TIME):
+                if caused and not isinstance(recorded.event, LoopEvent):
+                    return caused
+                caused.append(recorded)
+        return caused
 
 
 def _awaits_span(loop: Loop, review: Review) -> bool:

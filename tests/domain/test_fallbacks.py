@@ -1,7 +1,7 @@
 import pytest
 
 from brainloop.domain.values import MILLISECOND
-from tests.domain.world import LARGE, given, refused, request
+from tests.domain.world import LARGE, given, refused
 
 TO_WIRE = {"alternative": {"action_type": "wire"}}
 RETRIED = {"fallback_plan": {"retry_times": 1}}
@@ -94,12 +94,6 @@ def test_a_false_success_cannot_be_reported_away_after_the_end():
     case.control("cancel")
     with refused("ERR_ACTION_CLOSED"):
         case.report(contract, "FAILED")
-
-
-def test_an_inferred_step_hands_its_error_back_to_the_model():
-    case = given(pay={"fallback_plan": None})
-    [contract] = case.propose(request("pay"), inferred=True, reason="").contracts
-    assert (case.report(contract, "FAILED").next, case.state) == ("brain", "running")
 
 
 def test_an_alternative_needs_an_approval_of_its_own():

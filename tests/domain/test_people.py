@@ -99,6 +99,14 @@ def test_an_amendment_voids_the_old_step_and_needs_someone_else():
     assert case.answer(amended.step, "bob").contracts[0].params == {"amount": 900}
 
 
+def test_an_amendment_that_nobody_could_approve_is_refused_and_the_step_still_waits():
+    case = given(rules=[LARGE | {"approvers": ["ana"]}])
+    step = case.act("pay", amount=500).step
+    with refused("ERR_SELF_APPROVAL"):
+        case.answer(step, params={"amount": 400})
+    assert case.answer(step, params={"amount": 90}).ruling == "approved"
+
+
 def test_an_amendment_gives_params_for_each_action():
     case, step = held()
     with refused("ERR_INVALID"):

@@ -57,6 +57,7 @@ def test_an_example_reads_the_same_as_windows_writes_it(path):
         ("reflexes:\n  r: {when: 'true', action: pay, params: {amount: x}}", 7, "number"),
         ("    needs_approval: true\nreflexes:\n  r: {when: 'true', action: pay}", 8, "no ruling"),
         ("    isolation: process\nreflexes:\n  r: {when: 'true', action: pay}", 8, "isolation"),
+        ("    check: output.ok\nreflexes:\n  r: {when: 'true', action: pay}", 8, "`check`"),
     ],
 )
 def test_a_mistake_is_named_by_file_and_line(tail, line, says, newline):

@@ -33,7 +33,7 @@ def test_a_policy_on_trial_cannot_use_up_an_enforced_quota():
 
 
 def test_an_intent_in_shadow_waives_the_policy_for_a_gate_s_steps_only():
-    case = World(policy(rules=[NEVER])).open(in_shadow=True)
+    case = World(policy(rules=[NEVER])).open(gated=True, in_shadow=True)
     ruling = case.propose(request("pay"), inferred=True)
     assert (ruling.shadow[0].rule, ruling.contracts[0].shadow) == ("never", True)
     assert case.act("look").code == "ERR_STEP_MALFORMED"
@@ -43,7 +43,28 @@ def test_an_intent_in_shadow_waives_the_policy_for_a_gate_s_steps_only():
 
 
 def test_a_gate_in_shadow_records_before_there_is_a_policy():
-    case = World().open(in_shadow=True)
+    case = World().open(gated=True, in_shadow=True)
     ruling = case.propose(request("log_in", password="[masked credential]"), inferred=True)
     assert {"ERR_POLICY_MISSING", "ERR_CREDENTIAL_IN_PARAMS"} < {it.code for it in ruling.shadow}
     assert (case.report(ruling.contracts[0]).outcome, case.divergence()) == ("succeeded", None)
+
+
+def test_a_vast_draw_in_shadow_cannot_reset_a_quota():
+    cap = {"id": "cap", "action": "pay", "sum": "params.amount", "max_sum": 100}
+    world = World(policy(quotas=[cap]))
+    world.open().do("pay", amount=100)
+    case = world.open(gated=True, in_shadow=True)
+    case.report(case.propose(request("pay", amount=1e20), inferred=True).contracts[0], "FAILED")
+    assert world.open().act("pay", amount=100).code == "ERR_QUOTA_EXCEEDED"
+
+
+def test_shadow_does_not_waive_the_completion_test():
+    case = World(policy(done_when="size(results.pay) > 0")).open(gated=True, in_shadow=True)
+    assert case.propose(kind="finish", inferred=True).code == "ERR_NOT_DONE"
+
+
+def test_a_call_in_shadow_earns_no_contract_for_its_undo():
+    case = World(policy(pay={"undo": {"action": "refund"}})).open(gated=True, in_shadow=True)
+    case.report(case.propose(request("pay"), inferred=True).contracts[0])
+    case.control("cancel")
+    assert (case.state, case.running) == ("cancelled", [])

@@ -152,9 +152,9 @@ class Simulation(RuleBasedStateMachine):
         self.world, self.ledgers = World(POLICIES[0]), {}
         self.cases = [self.open(None), self.open(5000)]
 
-    def open(self, seconds):
+    def open(self, seconds, gated=False):
         deadline = seconds and from_ns(self.world.at_ns + seconds * SECOND)
-        case = self.world.open(deadline=deadline)
+        case = self.world.open(deadline=deadline, gated=gated, idle_s=9000 if gated else None)
         self.ledgers[case] = Ledger()
         return case
 
@@ -164,7 +164,7 @@ class Simulation(RuleBasedStateMachine):
         self.random, self.pick = random, random.choice
         slot = self.pick([0, 1])
         if self.cases[slot].loop.ending and random.random() < 0.4:
-            self.cases[slot] = self.open(self.pick([None, 5000]))
+            self.cases[slot] = self.open(self.pick([None, 5000]), random.random() < 0.2)
         moves = {self.act: 6, self.report: 10, self.answer: 6, self.claim: 1, self.think: 2}
         moves |= {self.control: 2, self.reconcile: 1, self.wait: 1, self.govern: 1, self.ask: 1}
         for move in random.choices(list(moves), list(moves.values()), k=4):
@@ -186,7 +186,7 @@ class Simulation(RuleBasedStateMachine):
             request(self.pick(names), amount=self.pick([10, 60, 150]), order=self.pick("ABCD"))
             for _ in range(self.pick([1, 1, 1, 2]))
         ]
-        case.propose(*actions, inferred=self.random.random() < 0.1)
+        case.propose(*actions, inferred=case.loop.intent.gated)
 
     def think(self, case):
         kind = self.pick(["finish"] * 5 + ["give_up", "ask_input", "ask_human", "reason"])
