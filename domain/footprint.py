@@ -23,7 +23,7 @@ _SMALL = frozenset(
     | {"_-_", "-_", "_*_", "_/_", "_%_", "size", "sum", "int", "double", "timestamp", "duration"}
     | {"contains", "startsWith", "endsWith", "matches", "indexOf", "lastIndexOf"}
 )
-_GROWTH = {"split": _VALUE_BYTES, "format": 64, "quote": 2}  # the most bytes that one can become
+_GROWTH = {"format": 64, "quote": 2}  # the most bytes that one can become
 _encode = msgspec.json.Encoder(enc_hook=repr).encode
 
 
@@ -64,6 +64,7 @@ class _Part(Struct, frozen=True):
     picks: int = 0
     made: int = 0
     length: int = _ITERATIONS
+    is_split: bool = False  # so its texts are far less than the list of them
 
     @property
     def bytes(self) -> int:
@@ -81,7 +82,7 @@ class _Part(Struct, frozen=True):
         return min(lengths), max(lengths)
 
     def times(self, n: int) -> "_Part":
-        return _Part(self.values, self.repeats * n, self.picks * n, self.made * n, self.length)
+        return replace(self, repeats=self.repeats * n, picks=self.picks * n, made=self.made * n)
 
     def field(self, name: str) -> "_Part":
         if self.values is None:
@@ -92,7 +93,8 @@ class _Part(Struct, frozen=True):
     def items(self, *, keys: bool) -> tuple["_Part", int]:
         """Also the most that one list or map has."""
         if self.values is None:
-            return _Part(made=self.made), min(self.length, self.made // _VALUE_BYTES)
+            most = self.made // _VALUE_BYTES
+            return _Part(made=most if self.is_split else self.made), min(self.length, most)
         nests = [it for it in self.values if type(it) in (list, dict)]
         inner = (it if keys or type(it) is list else it.values() for it in nests)
         return _Part(list(chain(*inner)), self.repeats), max(map(len, nests), default=0)
@@ -143,6 +145,8 @@ class _Estimate:
                 return replace(nest.items(keys=False)[0], picks=times)
             case "_?_:_", [_, *either]:
                 return _Part(made=self._copy(either))
+            case "split", [text, *_]:
+                return _Part(made=self._copy([text], _VALUE_BYTES), is_split=True)
             case "join", [texts, between]:
                 size = texts.bytes
                 made = size + size // _VALUE_BYTES * between.text_lengths()[1]

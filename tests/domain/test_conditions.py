@@ -153,6 +153,7 @@ def test_what_would_on_any_input_is_a_mistake():
         "['x', 'A'].exists(w, params.text.upperAscii().contains(w))",
         "'x,A'.split(',').exists(w, params.text.upperAscii().contains(w))",
         "params.text" + ".replace('-', ' ')" * 10 + ".split(' ')[0] != ''",
+        "params.text" + ".split('/')[0]" * 6 + " != ''",
         "params.many.all(n, n + params.many[1] > 0 && params.text != '')",
         "results.look.exists(r, r.body.lowerAscii().contains('aa'))",
         "sum(results.look.filter(r, r.id in params.few).map(r, r.total)) == 0",
