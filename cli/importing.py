@@ -6,9 +6,13 @@ from typing import Any
 import click
 
 from brainloop.cli import administration
-from brainloop.cli.base import BAD_INPUT, Terminal, command, pairs
-from brainloop.cli.reading import filters, moment
+from brainloop.cli.base import BAD_INPUT, Terminal, command, pairs, warn
+from brainloop.cli.filters import filters, warn_of_unknown_names, zone_option
 from brainloop.domain.errors import BrainLoopError
+
+_date_order = click.option(
+    "--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026."
+)
 
 
 @command("import")
@@ -25,8 +29,8 @@ from brainloop.domain.errors import BrainLoopError
     "model, messages or tag.NAME; for example --map verdict=review.passed. "
     "An empty PATH ignores the field.",
 )
-@click.option("--tz", default="UTC", show_default=True, help="The zone of times that name none.")
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026.")
+@zone_option
+@_date_order
 @click.option("--id-prefix", default="", metavar="TEXT", help="For ids that other files use too.")
 @click.option(
     "--handoff-tool", "tools", multiple=True, metavar="NAME", help="It hands over to a person."
@@ -36,6 +40,7 @@ from brainloop.domain.errors import BrainLoopError
     type=click.Choice(["program", "check", "person"]),
     default="program",
     show_default=True,
+    help="Who gave the verdicts in the files.",
 )
 @click.option("--dry-run", is_flag=True, help="Show what would be recorded, and record nothing.")
 def import_(
@@ -91,8 +96,9 @@ def import_(
     type=click.Choice(["person", "program", "check"]),
     default="person",
     show_default=True,
+    help="Who gave them.",
 )
-@click.option("--date-order", type=click.Choice(["dmy", "mdy"]), help="For dates like 01/02/2026.")
+@_date_order
 @click.option("--encoding", metavar="NAME", help="Of a CSV file that is not UTF-8, such as cp1252.")
 def verdicts(
     terminal: Terminal, file: Path, match: str | None, encoding: str | None, **options: Any
@@ -112,30 +118,38 @@ def verdicts(
         (report.problems, report.rejected, "red"),
     ):
         render_import.problems([(it.position, it.problem) for it in rows], count, style)
+    if report.kept and not (report.recorded or report.duplicates):
+        warn("No row names a known intent. Is it the right column, and was the run's id imported?")
     terminal.show(report, render_import.verdicts)
     return BAD_INPUT if report.rejected else 0
 
 
 @command("draft")
 @filters
-@click.option("--name", default="draft", show_default=True, help="Of the policy.")
-@click.option("--limit", default=2000, show_default=True, help="The newest intents to read.")
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="A new file to write.")
+@click.option("--name", metavar="NAME", help="Of the policy. Without it, the agent's.")
+@click.option(
+    "--limit", metavar="N", default=2000, show_default=True, help="Intents, newest first."
+)
+@click.option(
+    "-o", "--output", metavar="FILE", type=click.Path(path_type=Path), help="A new file to write."
+)
 def draft_policy(terminal: Terminal, output: Path | None, tz: str, **query: Any) -> None:
     """Write a starting policy from the actions that were seen."""
-    query |= {it: query[it] and moment(query[it], tz) for it in ("since", "until")}
-    draft = terminal.client.draft_policy(**query)
+    try:
+        draft = terminal.client.draft_policy(**query)
+    except BrainLoopError as error:
+        if error.code == "ERR_NOT_FOUND":
+            warn_of_unknown_names(terminal, query)
+        raise
     if output:
         try:
             with output.open("x", encoding="utf-8") as file:  # an earlier draft may be edited
                 file.write(draft.text)
         except OSError as error:
-            message = f"Cannot write {output}: {error.strerror}."
+            message = f"Cannot write {output}: {error.strerror}. Name a new file."
             raise BrainLoopError("ERR_INVALID", message) from None
     told = f"Wrote {output}: {len(draft.actions):,} actions from {draft.intents:,} intents.\n"
     terminal.show(draft, lambda _: click.echo(told if output else draft.text, nl=False))
 
 
 administration.policy.add_command(draft_policy)
-
-SECTIONS = {"Start": [import_], "Step in": [verdicts]}

@@ -12,7 +12,7 @@ from brainloop.domain.values import Value
 
 class DraftRequest(Value, frozen=True, kw_only=True):
     filter: Filter = Filter()
-    name: Slug = "draft"
+    name: Slug | None = None  # without one, it is named after its agents
     limit: Annotated[int, Meta(ge=1, le=limits.LIST_ROWS)] = 2000  # the newest intents to read
 
 

@@ -13,6 +13,7 @@ from ruamel.yaml import YAML
 from brainloop.domain import limits
 from brainloop.domain.events import Settlement
 from brainloop.domain.values import SECOND, Json, Object
+from brainloop.replay.fields import reads_by_name
 from brainloop.replay.steps import Case, request_of
 
 _ENOUGH = 5  # calls, before a param is taken to be required, or a timeout is set
@@ -21,8 +22,6 @@ _SHORTEST_TIMEOUT_S = 5
 _MOST_PROPERTIES = 40  # an object with more names has data for keys
 _DEEPEST = 4
 _TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
-_READS = "get list search find fetch look lookup read query retrieve calculate think describe view"
-_WRITES = "and or create update set delete remove send pay refund cancel book write add run execute"
 _HEADER = """\
 # Drafted from {intents:,} intents. It allows the actions that they took, and rejects all others.
 #   1. Check each `effect`, which is guessed from the name. `irreversible` waits for a person.
@@ -93,8 +92,8 @@ class Drafter:
         for action_type, duration_ns in _durations(case):
             self.actions[action_type].seconds.append(duration_ns / SECOND)
 
-    def text(self, name: str) -> str:
-        top = {"name": name, "agents": sorted(self._agents)}
+    def text(self, name: str | None) -> str:
+        top = {"name": name or self._own_name(), "agents": sorted(self._agents)}
         parts = [
             _HEADER.format(intents=self.intents),
             _yaml(top | {"budget": {"steps": 2 * self._most_steps}}),
@@ -104,6 +103,10 @@ class Drafter:
             notes = "".join(f"# {note}\n" for note in _notes(seen))
             parts.append(indent(notes + _yaml({action: _declared(action, seen)}), "  "))
         return "".join(parts)
+
+    def _own_name(self) -> str:
+        """Applying a policy replaces the one of its name, which must not be another agent's."""
+        return "-".join(re.findall(r"\w+", " ".join(sorted(self._agents))))[:100] or "draft"
 
 
 def _durations(case: Case) -> Iterator[tuple[str, int]]:
@@ -116,8 +119,7 @@ def _durations(case: Case) -> Iterator[tuple[str, int]]:
 
 
 def _declared(name: str, seen: _Seen) -> Object:
-    words = set(re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])", " ", name).lower()))
-    reads = words & set(_READS.split()) and not words & set(_WRITES.split())
+    reads = reads_by_name(name)
     declared: Object = {"effect": "read" if reads else "write"}
     if seen.params.properties:
         declared["params"] = seen.params.schema()

@@ -19,7 +19,7 @@ USUAL_PATHS = {
         "messages": "messages traj trajectory conversation conversations history input "
         "request.messages request.input body.messages body.input params.messages "
         "request.body.messages",
-        "time": "start_time started_at created_at created timestamp time "
+        "time": "start_time started_at created_at created timestamp time ts "
         "response.created response.created_at",
         "end": "end_time ended_at finished_at completed_at",
         "duration": "duration duration_s duration_ms latency_ms",

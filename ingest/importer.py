@@ -32,6 +32,7 @@ Send = Callable[[Sequence[Item]], list[Reply]]
 _BATCH_BYTES = limits.MIB // 2  # agents wait while a batch holds the write lock
 _PROBLEMS_LISTED = 1000
 _PREVIEWS = 5
+_KEYS_SHOWN = 30
 _ID_HINT = (
     " What is recorded cannot change. If these are different runs, tell them apart with"
     " --id-prefix or --map id=PATH."
@@ -54,6 +55,7 @@ class ImportReport(Struct, kw_only=True):
     found: Counter[str]  # what the usable records hold
     problems: list[BadRecord] = []
     preview: list[Object] = []
+    keys: list[str] = []  # in a dry run, of the first record that has no id or no time
 
 
 class Importer:
@@ -95,10 +97,18 @@ class Importer:
                 self._add_otlp(file, record)
             else:
                 transcript = transcript_of(record, name, self._options)
+                if self._send is None and not self._report.keys:
+                    self._report.keys = self._keys_to_map(record.value)
                 has_messages = transcript.part or transcript.messages
                 if has_messages or at(record.value, "type") not in _BOOKKEEPING:
                     yield transcript
             progress(done_bytes + record.read_bytes)
+
+    def _keys_to_map(self, record: Json) -> list[str]:
+        if not isinstance(record, dict):
+            return []
+        found = self._options.fields.of(record).values
+        return [] if "id" in found and "time" in found else list(islice(record, _KEYS_SHOWN))
 
     def _check_mapping(self, files: list[Path]) -> None:
         """Before anything is recorded, since a run keeps the labels it first came with."""
@@ -108,7 +118,7 @@ class Importer:
             example = example or (record.value if isinstance(record.value, dict) else None)
             unseen = {field: it for field, it in unseen.items() if not _has(record.value, it)}
         if unseen and example:
-            paths, keys = ", ".join(unseen.values()), ", ".join(islice(example, 30))
+            paths, keys = ", ".join(unseen.values()), ", ".join(islice(example, _KEYS_SHOWN))
             raise BrainLoopError("ERR_INVALID", f"No record has {paths}. The first has: {keys}.")
 
     def _add(self, file: Path, transcript: Transcript) -> None:

@@ -19,6 +19,7 @@ _LINES = (".jsonl", ".ndjson")
 _INDENTED = (b"[\n", b"[\r\n", b"{\n", b"{\r\n")
 _BINARY = (".pb", ".binpb")
 _SUFFIXES = tuple(plain + gz for plain in (".json", *_LINES, *_BINARY) for gz in ("", ".gz"))
+_TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
 _WRAPPERS = ("simulations", "results", "runs", "conversations", "records", "data")
 
 
@@ -43,6 +44,9 @@ def files_in(paths: Iterable[Path]) -> list[Path]:
 
 def _files_at(path: Path) -> list[Path]:
     if not S_ISDIR(path.stat().st_mode):
+        if path.suffix.lower() in _TABLES:
+            message = f"{path} is a table, not a log. `brainloop verdicts` reads one of verdicts."
+            raise BrainLoopError("ERR_INVALID", message)
         return [path]
     files = sorted(
         file

@@ -35,15 +35,20 @@ class Columns(Struct):
 
     def among(self, header: Iterable[Json]) -> dict[str, str]:
         """The field of each column, by its `_name`. Empty if this is not the table's header."""
+        found = self._found(header)
+        return found if set(found.values()) >= set(self.required) else {}
+
+    def _found(self, header: Iterable[Json]) -> dict[str, str]:
         given, found = set(map(_name, header)), {}
         for field, headings in self.headings.items():
             if name := next((it for it in map(_name, headings) if it in given), None):
                 found[name] = field
                 given.remove(name)
-        return found if set(found.values()) >= set(self.required) else {}
+        return found
 
     def missing_from(self, file: Path, seen: Collection[Json]) -> BrainLoopError:
-        needs = " and ".join(f"a column {self.headings[it][0]!r}" for it in self.required)
+        missing = [it for it in self.required if it not in self._found(seen).values()]
+        needs = " and ".join(f"a column {self.headings[it][0]!r}" for it in missing)
         has = ", ".join(str(it)[:40] for it in islice(seen, 20)) or "nothing"
         return BrainLoopError("ERR_INVALID", f"{file} needs {needs}. {self.hint} It has: {has}.")
 
@@ -85,14 +90,15 @@ def _csv_lines(file: Path, text: str, columns: Columns) -> list[Line]:
         lines = io.StringIO(text, newline="")
         return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
-    def gives_header(separator: str) -> bool:
-        return any(map(columns.among, islice(reader(separator), _HEADER_WITHIN)))
+    def fit(separator: str) -> tuple[bool, int]:
+        """The right one gives the header. Failing that, the widest row is shown to the user."""
+        top = list(islice(reader(separator), _HEADER_WITHIN))
+        return any(map(columns.among, top)), max(map(len, top), default=0)
 
     lines: list[Line] = []
     try:
-        separator = max(_SEPARATORS, key=gives_header)
         # Unless it is strict, a quote that is never closed swallows the rows after it.
-        for cells in reader(separator, strict=gives_header(separator)):
+        for cells in reader(max(_SEPARATORS, key=fit), strict=True):
             lines.append((len(lines) + 1, cells))
     except csv.Error as error:
         message = f"Cannot read {file}: check the quotes in row {len(lines) + 1} ({error})."

@@ -34,6 +34,7 @@ _NORMAL_ENDS = {"user_stop", "agent_stop", "stop", "end_turn", "completed", "don
 _ANSWERS = ("response.body", "response", "result.message")
 _CALL_KEYS = {"request", "response", "choices", "output"}
 _RESPONSE_KEYS = {"choices", "output", "role", "error"}
+_MESSAGE_TIMES = ("timestamp", "created_at", "time", "ts")
 _API_OUTPUT = "API output: "
 
 
@@ -51,8 +52,10 @@ class Options(Struct, kw_only=True):
         return None if time in (None, "") else to_ns(parse_time(time, self.zone, self.date_order))
 
     def time_of(self, message: Object) -> int | None:
+        if not self.fields.paths["time"]:  # `--map time=`
+            return None
         mapped = self.fields.mapped.get("time")
-        usual = message.get("timestamp") or message.get("created_at") or message.get("time")
+        usual = next(filter(None, map(message.get, _MESSAGE_TIMES)), None)
         return self.ns((mapped and at(message, mapped)) or usual)
 
 

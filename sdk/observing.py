@@ -31,7 +31,7 @@ class AsyncObserving(AsyncArea):
         return outcomes
 
     async def draft_policy(
-        self, /, *, name: str = "draft", limit: int = 2000, **filters: Any
+        self, /, *, name: str | None = None, limit: int = 2000, **filters: Any
     ) -> PolicyDraft:
         """From the newest `limit` intents that the filters pick."""
         request = {"filter": filter_query(filters), "name": name, "limit": limit}

@@ -59,7 +59,7 @@ class Observing(Backend):
         for case in Reader(self.settings, self.committer.store, caller.project).cases(ids[::-1]):
             drafter.add(case)
         if not drafter.actions:
-            message = "No such intent has taken an action: import some runs, or send traces."
+            message = "No intent that these filters pick has called a tool."
             raise BrainLoopError("ERR_NOT_FOUND", message)
         return PolicyDraft(drafter.text(request.name), drafter.intents, sorted(drafter.actions))
 

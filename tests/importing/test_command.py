@@ -20,6 +20,12 @@ def test_a_dry_run_shows_what_the_options_do_and_makes_no_data_folder(cli, folde
     assert not folder.exists()
 
 
+def test_a_dry_run_lists_the_keys_of_a_record_whose_id_or_time_is_not_found(cli, tmp_path):
+    log = write(tmp_path / "log.jsonl", chat(id="a", ts=NOON), chat(case="b", ts=NOON))
+
+    assert cli("import", log, "--dry-run", "--json").json["keys"] == ["messages", "case", "ts"]
+
+
 def test_a_folder_is_read_in_depth_and_its_bad_records_are_named(cli, tmp_path):
     logs = tmp_path / "logs"
     write(logs / "a.json", chat(id="a"))
@@ -34,9 +40,17 @@ def test_a_folder_is_read_in_depth_and_its_bad_records_are_named(cli, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"), [("absent", "No such file"), ("x" * 300, "too long"), (".", "holds no")]
+    ("name", "cause"),
+    [
+        ("absent", "No such file"),
+        ("x" * 300, "too long"),
+        (".", "holds no"),
+        ("review.csv", "brainloop verdicts"),
+    ],
 )
 def test_a_path_without_logs_is_refused_before_anything_is_made(cli, folder, tmp_path, name, cause):
+    (tmp_path / "review.csv").touch()
+
     assert cause in cli("import", tmp_path / name, code=2).stderr
     assert not folder.exists()
 

@@ -32,6 +32,7 @@ def test_a_mapped_time_is_read_from_each_message_too(read):
 
 
 def test_an_empty_path_ignores_a_field(read):
+    assert read(chat(user(time="3.2 s"), agent()), mapped={"time": ""}).run.spans[0].end_ns is None
     assert read(chat(time=12.5), mapped={"time": ""}).run.intent.requested_at is None
 
 

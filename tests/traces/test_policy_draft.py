@@ -55,11 +55,8 @@ def test_a_draft_has_the_actions_seen_with_their_schemas_and_timeouts(project):
     assert policy.actions["refund"].limits.timeout_s == 33  # three times the p99 of 2 to 11 s
     seen_once = policy.actions["getOrder"]
     assert (seen_once.limits.timeout_s, "required" in seen_once.params) == (None, False)
-    assert (policy.agents, "Zoe" in text, "amount was from 2 to 11" in text) == (
-        ("shop",),
-        False,
-        True,
-    )
+    assert (policy.name, policy.agents) == ("shop", ("shop",))
+    assert ("Zoe" in text, "amount was from 2 to 11" in text) == (False, True)
 
 
 def test_governed_history_is_drafted_from_too_and_none_is_an_error(project):
@@ -67,7 +64,7 @@ def test_governed_history_is_drafted_from_too_and_none_is_an_error(project):
     looked_up(project.client, "i1")
 
     assert list(drafted(project)[1].actions) == ["look_up_order"]
-    with pytest.raises(BrainLoopError, match="import some runs"):
+    with pytest.raises(BrainLoopError, match="has called a tool"):
         drafted(project, agent="another")
 
 
@@ -76,16 +73,8 @@ def test_a_draft_from_real_runs_passes_its_backtest_and_overwrites_no_file(proje
         [real_data("tau2/gpt-4.1_telecom.json.gz")], id
     )
     file = tmp_path / "draft.yaml"
-    arguments = (
-        "--url",
-        project.server.url,
-        "--key",
-        project.key("viewer"),
-        "policy",
-        "draft",
-        "-o",
-        file,
-    )
+    server = ("--url", project.server.url, "--key", project.key("viewer"))
+    arguments = (*server, "policy", "draft", "-o", file)
 
     assert "from 40 intents" in run_cli(*arguments).stdout
     assert "exists" in run_cli(*arguments, code=2).stderr
