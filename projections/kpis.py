@@ -26,6 +26,7 @@ _FAILURES = "arraySum(its_attempts.first_failure)"
 _CONTRADICTED = "arraySum(its_attempts.contradicted)"
 _REJECTED = "arrayFilter((v, r) -> r = 'rejected', its_rulings.{}, its_rulings.ruling)"
 _FIRED = "fired + not_recorded"
+_REST = "latency_s - brain_s - harness_s - people_s"
 _LATENCY = "From `requested_at`, or else the opening, to the end of an intent that has ended."
 
 
@@ -99,7 +100,7 @@ SECTIONS: dict[str, list[Kpi]] = {
         mean_part("brain_mean_s", "Brain, mean", "Time spent waiting for a proposal.", "brain_s"),
         mean_part("loop_mean_s", "Loop, mean",
                   "The rest of a governed intent's time: queueing, rulings and transport.",
-                  "if(observed, NULL, latency_s - brain_s - harness_s - people_s)"),
+                  f"if(observed, NULL, greatest(round({_REST}, 9), 0))"),
         mean_part("harness_mean_s", "Harness, mean", "Time spent in actions and their retries.",
                   "harness_s"),
         mean_part("people_mean_s", "People, mean", "Time spent waiting for people.", "people_s"),

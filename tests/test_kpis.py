@@ -318,6 +318,19 @@ def test_the_silence_of_an_abandoned_intent_is_no_latency(shop, clock):
         holds(client.kpis(), failure_causes={"abandoned": 1}, latency_p50_s=None, brain_mean_s=None)
 
 
+def test_rounding_leaves_the_loop_no_negative_time(shop, clock):
+    with brainloop.open(shop.home, project="rounding", clock=clock) as client:
+        client.apply_policy(shop.home.parent / "shop.yaml")
+        client.open_intent("Go", id="i", agent="a")
+        clock.advance(0.1)
+        [contract] = client.propose("i", act("cached", {})).contracts
+        times = {"start_ns": clock.ns, "end_ns": clock.ns + 2 * 10**8}
+        clock.advance(0.2)
+        client.report("i", contract.action_id, "SUCCESS", **times)
+        client.take_over("i")
+        assert str(client.kpis()["loop_mean_s"]) in ("0", "0.0")
+
+
 def test_a_canary_stands_beside_the_stable_version(shop):
     with brainloop.open(shop.home, project="canary") as client:
         client.apply_policy(shop.home.parent / "shop.yaml")

@@ -87,7 +87,7 @@ def _budgets(report: SlaReport) -> None:
         look.notice(warning)
     rows = (
         (
-            tag("div", tag("strong", it.label, ". "), it.promise)
+            tag("div", tag("strong", it.label, ". "), it.promise, ".")
             + tag("div", it.sentence, cls="quiet small"),
             look.pill(it.outcome, _TONES[it.met]),
             it.shown,

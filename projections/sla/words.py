@@ -62,7 +62,7 @@ def shown(objective: Objective, counts: Counts) -> str:
         return all((rounded < it, rounded > it) == (number < it, number > it) for it in marks)
 
     digits = next((n for n in range(1 if downtime else 2, 12) if tells(round(number, n))), 12)
-    return "≥ " * bool(counts.unwatched) + _exact(round(number, digits)) + unit
+    return "≥ " * bool(counts.bad and counts.unwatched) + _exact(round(number, digits)) + unit
 
 
 def sentence(objective: Objective, counts: Counts, outcome: Outcome) -> str:
@@ -93,14 +93,12 @@ def _of_downtime(counts: Counts, allowed: Fraction, outcome: Outcome) -> str:
     if outcome == "Missed":
         found = f"{down}, {duration(counts.bad - allowed)} more than allowed."
     elif not counts.bad:
-        found = "No downtime was recorded."
+        found = "The service had no recorded downtime."
     elif counts.unwatched:
         found = f"{down}."
     else:
         found = f"{down}, with {duration(allowed - counts.bad)} to spare."
-    unwatched = (
-        f" For {duration(counts.unwatched)} nothing watched it, so there may have been more."
-    )
+    unwatched = f" For {duration(counts.unwatched)} nothing watched it."
     return found + unwatched * bool(counts.unwatched)
 
 
@@ -137,7 +135,7 @@ def summary(outcomes: list[Outcome], final: bool) -> str:
 def unknown_name(what: str, name: str, nearest: str | None, agent: str | None) -> str:
     whose = f"Agent {agent!r} has" if agent else "There is"
     hint = f" The nearest is {nearest!r}." if nearest else ""
-    return f"{whose} no {what} {name!r} so far, so that selects nothing.{hint}"
+    return f"{whose} no {what} {name!r} yet, so it selects nothing.{hint}"
 
 
 def service_hours(shifts: tuple[Hours, ...]) -> str:

@@ -113,7 +113,5 @@ def test_each_command_points_out_a_misspelt_name(seeded, tmp_path):
     (tmp_path / "sla.yaml").write_text(seeded.sla.read_text().replace("agent: line", "agent: Line"))
     for command in (["report"], ["sla", "budgets"], ["sla", "apply"]):
         done = run_cli("--data", seeded.folder, *command, tmp_path / "sla.yaml")
-        assert (
-            "no agent 'Line' so far, so that selects nothing. The nearest is 'line'" in done.stderr
-        )
+        assert "no agent 'Line' yet, so it selects nothing. The nearest is 'line'" in done.stderr
     seeded.client.remove_sla(seeded.report.name)

@@ -90,9 +90,9 @@ objectives: [{kpi: downtime, at_most_minutes: 0.25}]"""
     [
         ("governed", 100, 0, "Met", "0 min", 0, 0),
         ("governed", 100, 12, "Met", "12 s", 0, 12),
-        ("governed", 80, 0, "Met", "≥ 0 min", 15, 0),
+        ("governed", 80, 0, "Met", "0 min", 15, 0),
         ("governed", 80, 6, "Not enough evidence", "≥ 6 s", 15, 6),
-        ("governed", 60, 0, "Not enough evidence", "≥ 0 min", 35, 0),
+        ("governed", 60, 0, "Not enough evidence", "0 min", 35, 0),
         ("governed", 0, 0, "No data", "–", 60, None),
         ("imported", 100, 0, "No data", "–", 60, None),
         ("imported", 0, 6, "Not enough evidence", "≥ 6 s", 54, 6),
