@@ -13,17 +13,13 @@ from datetime import timedelta
 from pathlib import Path
 
 import workload
-from temporalio import activity, workflow
+from steps_temporal import act
+from temporalio import workflow
 from temporalio.client import WorkflowHistory
 from temporalio.testing import WorkflowEnvironment
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner, Worker
 
 HISTORIES = 20
-
-
-@activity.defn
-async def act(params: dict) -> dict:
-    return workload.act(**params)
 
 
 @workflow.defn

@@ -1,13 +1,16 @@
-"""`export`, `verify`, `checkpoint`, `erase`, `legal-hold`, `archive` and `keyring`."""
+"""`export`, `verify`, `checkpoint`, `erase`, `legal-hold` and `archive`."""
 
 import os
+from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from brainloop.cli.base import FOUND_SOMETHING, Terminal, command
-from brainloop.cli.keyring import keyring
+from brainloop.cli.filters import time_option, zone_option
+from brainloop.cli.sources import is_bundle
 from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
@@ -51,6 +54,7 @@ def export(
 
     if policy and not test:
         raise click.UsageError("--policy goes with --test.")
+    _check_replaceable(output, intent_id)
     _write(output, terminal.client.export(intent_id, checkpoint=checkpoint))
     found = verify_bundle(output, checkpoint=checkpoint)
     if test and found.ok:
@@ -76,6 +80,7 @@ def verify(terminal: Terminal, bundle: str | None, checkpoint: str | None) -> in
     else:
         from brainloop.server.bundles import verify_bundle
 
+        _check_not_a_checkpoint(bundle)
         found = verify_bundle(bundle, checkpoint=checkpoint)
     terminal.show(found, lambda it: render_evidence.verification(it, bool(checkpoint)))
     return 0 if found.ok else FOUND_SOMETHING
@@ -83,7 +88,8 @@ def verify(terminal: Terminal, bundle: str | None, checkpoint: str | None) -> in
 
 @command()
 @click.option("--extends", metavar="FILE", help="Exit with 1 unless the log extends this one.")
-def checkpoint(terminal: Terminal, extends: str | None) -> int:
+@click.option("-o", "--output", metavar="FILE", help="Also write it to this new file.")
+def checkpoint(terminal: Terminal, extends: str | None, output: str | None) -> int:
     """Print a signed checkpoint, for an auditor to keep."""
     try:
         signed = terminal.client.checkpoint(extends=extends)
@@ -93,6 +99,8 @@ def checkpoint(terminal: Terminal, extends: str | None) -> int:
         click.echo(error.message, err=True)
         terminal.show({"ok": False, "code": error.code, "detail": error.message}, id)
         return FOUND_SOMETHING
+    if output:
+        _write(output, signed.text.encode(), "xb")
     told = {name: getattr(signed, name) for name in signed.__struct_fields__}
     terminal.show({"ok": True, **told}, lambda _: click.echo(signed.text.encode(), nl=False))
     return 0
@@ -114,25 +122,24 @@ def erase(terminal: Terminal, subject: str, compact: bool) -> None:
 
 
 @command()
-@click.option("--before", required=True, metavar="DATE", help="A date, a time, or an age: 184d.")
-@click.option("--tz", default="UTC", show_default=True, help="The zone of that date.")
+@time_option("--before", required=True, help="A date, a time, or an age such as 184d.")
+@zone_option
 @_compact
-def archive(terminal: Terminal, before: str, tz: str, compact: bool) -> None:
+def archive(terminal: Terminal, before: datetime, tz: str, compact: bool) -> None:
     """Move the content of ended intents into compressed files.
 
     They still verify and replay. Legal holds are skipped.
     """
     from brainloop.cli import render_evidence
-    from brainloop.cli.reading import moment
 
-    done = terminal.client.archive(moment(before, tz), compact=compact)
+    done = terminal.client.archive(before, compact=compact)
     terminal.show(done, lambda it: render_evidence.archiving(it, compacted=compact))
 
 
 @command("place")
 @click.argument("intent_id", metavar="[ID]", required=False)
 @click.option("--subject", metavar="NAME", help="All of this subject's intents, later ones too.")
-@click.option("--reason", default="", metavar="TEXT")
+@click.option("--reason", default="", metavar="TEXT", help="Why, such as the number of a case.")
 def place_hold(terminal: Terminal, intent_id: str | None, subject: str | None, reason: str) -> None:
     """Keep an intent, or a subject's, from being archived or erased."""
     _check_one(intent_id, subject)
@@ -141,7 +148,7 @@ def place_hold(terminal: Terminal, intent_id: str | None, subject: str | None, r
 
 @command("release")
 @click.argument("intent_id", metavar="[ID]", required=False)
-@click.option("--subject", metavar="NAME")
+@click.option("--subject", metavar="NAME", help="The hold that was placed on this subject.")
 def release_hold(terminal: Terminal, intent_id: str | None, subject: str | None) -> None:
     """Release a legal hold."""
     _check_one(intent_id, subject)
@@ -165,6 +172,24 @@ def _tell(terminal: Terminal, holds: "list[LegalHold]") -> None:
     terminal.show(holds, render_evidence.legal_holds)
 
 
+def _check_not_a_checkpoint(file: str) -> None:
+    from brainloop.sdk.evidence import read_checkpoint
+
+    with suppress(BrainLoopError):
+        if not is_bundle(file) and read_checkpoint(file):
+            raise click.UsageError(f"{file} holds a checkpoint: give it as --checkpoint FILE.")
+
+
+def _check_replaceable(file: str, intent_id: str) -> None:
+    """Another incident's bundle may be the only copy of its evidence."""
+    from brainloop.replay.bundle import read_bundle
+
+    exists = Path(file).is_file() and Path(file).stat().st_size
+    if exists and not (is_bundle(file) and read_bundle(file).intent_id == intent_id):
+        message = f"{file} exists, and is not a bundle of {intent_id!r}: choose another file."
+        raise BrainLoopError("ERR_INVALID", message)
+
+
 def _write(file: str, data: bytes, mode: str = "wb") -> None:
     try:
         with Path(file).open(mode) as out:
@@ -175,12 +200,18 @@ def _write(file: str, data: bytes, mode: str = "wb") -> None:
 
 def _test_of(intent_id: str, bundle: str, policy: str | None, folder: Path) -> str:
     """It pins what the policy does today: it stops the incident, or it rules as was recorded."""
-    from brainloop.server.bundles import replay_bundle
+    from brainloop.server.bundles import assert_stopped, replay_bundle
 
     def near(file: str) -> str:
         return f"HERE / {os.path.relpath(file, folder)!r}"
 
     stops = bool(policy and replay_bundle(bundle, policy=policy).diverged)
+    if policy and stops:
+        try:
+            assert_stopped(bundle, policy=policy)
+        except AssertionError as error:
+            message = f"No test was written, because it would fail: {error}"
+            raise BrainLoopError("ERR_INVALID", message) from None
     name = "".join(c if c.isascii() and c.isalnum() else "_" for c in intent_id)[:60]
     arguments = near(bundle) + (f", policy={near(policy)}" if policy else "")
     return _TEST.format(
@@ -192,8 +223,3 @@ def _test_of(intent_id: str, bundle: str, policy: str | None, folder: Path) -> s
 legal_hold = click.Group(
     "legal-hold", [place_hold, release_hold, list_holds], help="Place and release legal holds."
 )
-
-SECTIONS = {
-    "Prove": [export, verify, checkpoint],
-    "Administer": [erase, archive, legal_hold, keyring],
-}

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from brainloop.cli.base import FOUND_SOMETHING, Terminal, command
-from brainloop.cli.reading import filters, moment
-from brainloop.cli.sources import is_bundle, read_from
+from brainloop.cli.filters import filters, warn_of_unknown_names
+from brainloop.cli.sources import hinting_at_bundle, is_bundle, read_from
 from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
@@ -39,7 +39,8 @@ def _one_intent(function: Callable[..., None]) -> Callable[..., None]:
         if not (intent_id or (source and is_bundle(source))):
             raise click.UsageError("Give an intent's ID.")
         bundled = read_from(terminal, source)
-        function(terminal, intent_id or bundled, **options)
+        with hinting_at_bundle(intent_id):
+            function(terminal, intent_id or bundled, **options)
 
     return run
 
@@ -113,13 +114,16 @@ def explain(terminal: Terminal, intent_id: str) -> None:
 
 
 @command()
-@click.option("--limit", type=int, default=500, show_default=True, help="The newest to read.")
+@click.option("--limit", default=500, metavar="N", show_default=True, help="The newest to read.")
 @filters
-def causes(terminal: Terminal, **query: Any) -> None:
+def causes(terminal: Terminal, tz: str, **query: Any) -> None:
     """Group incidents by what went wrong."""
     from brainloop.cli import render_findings
 
-    terminal.show(terminal.client.causes(**_timed(query)), render_findings.causes)
+    found = terminal.client.causes(**query)
+    if not found.incidents:
+        warn_of_unknown_names(terminal, query)
+    terminal.show(found, render_findings.causes)
 
 
 @command("what-if")
@@ -129,7 +133,12 @@ def causes(terminal: Terminal, **query: Any) -> None:
     "--brain", metavar="MODULE:NAME", help="Let this Brain propose. FILE.py:NAME works too."
 )
 @click.option(
-    "--max-steps", type=click.IntRange(1), default=100, show_default=True, help="Of that Brain."
+    "--max-steps",
+    type=click.IntRange(1),
+    default=100,
+    metavar="N",
+    show_default=True,
+    help="Of that Brain.",
 )
 def what_if(
     terminal: Terminal, intent_id: str, policy: str | None, brain: str | None, max_steps: int
@@ -177,9 +186,10 @@ def replay(
     else:
         read_from(terminal, source)
         client = terminal.client
-        report = _watched(
-            client, "Replaying", lambda it: client.replay(intent_id, policy=policy, watch=it)
-        )
+        with hinting_at_bundle(intent_id):
+            report = _watched(
+                client, "Replaying", lambda it: client.replay(intent_id, policy=policy, watch=it)
+            )
     terminal.show(report, render_incidents.replayed)
     return FOUND_SOMETHING if report.diverged else 0
 
@@ -208,6 +218,7 @@ def backtest(
     max_right: int,
     max_allowed: int,
     max_unevaluable: int,
+    tz: str,
     **query: Any,
 ) -> int:
     """Try a draft policy on all history.
@@ -217,8 +228,10 @@ def backtest(
     """
     from brainloop.cli import render_findings
 
-    client, picked = terminal.client, _timed(query)
-    found = _watched(client, "Backtesting", lambda it: client.backtest(draft, watch=it, **picked))
+    client = terminal.client
+    found = _watched(client, "Backtesting", lambda it: client.backtest(draft, watch=it, **query))
+    if not found.intents:
+        warn_of_unknown_names(terminal, query)
     unevaluable = max((it.intents for it in found.unevaluable if not it.shadow), default=0)
     limits = {
         "--max-right": (found.newly_denied.right, max_right),
@@ -228,11 +241,6 @@ def backtest(
     passed = {option: count for option, (count, most) in limits.items() if count > most}
     terminal.show(found, lambda it: render_findings.backtest(it, passed))
     return FOUND_SOMETHING if passed or not found.intents else 0
-
-
-def _timed(query: dict[str, Any]) -> dict[str, Any]:
-    tz = query.pop("tz")
-    return query | {it: query[it] and moment(query[it], tz) for it in ("since", "until")}
 
 
 def _watched(client: "Client", title: str, work: Callable[[str | None], T]) -> T:
@@ -280,6 +288,3 @@ def _brain(name: str) -> "Brain":
     if not callable(brain):
         raise BrainLoopError("ERR_INVALID", f"{source} has no function {attribute!r}.")
     return brain  # type: ignore[no-any-return]
-
-
-SECTIONS = {"Look": [show, explain, causes, diff, what_if, backtest, replay]}

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from brainloop.cli.base import Terminal, command
+from brainloop.cli.base import Terminal, command, warn
 
 if TYPE_CHECKING:
     from brainloop.store.committer import Committer
@@ -17,9 +17,7 @@ def _committer(terminal: Terminal) -> "Committer":
     from brainloop.store.committer import Committer
     from brainloop.store.opening import open_store
 
-    if terminal.url:
-        raise click.UsageError("Keys do not travel over the API: run this beside the keyring.")
-    committer = Committer(open_store(terminal.settings))
+    committer = Committer(open_store(terminal.whole_store()))
     return click.get_current_context().with_resource(closing(committer))
 
 
@@ -27,10 +25,13 @@ def _committer(terminal: Terminal) -> "Committer":
 @click.argument("file", type=Path)
 def back_up(terminal: Terminal, file: Path) -> None:
     """Copy the subjects' keys. Replace the copy after each erasure."""
-    count = _committer(terminal).store.keyring.back_up(file)
-    told = (
-        f"Subjects' keys in {file}: {count:,}." if file.exists() else "No intent names a subject."
-    )
+    from brainloop.store.erasure import missing_keys
+
+    store = _committer(terminal).store
+    count = store.keyring.back_up(file)
+    if missing := missing_keys(store):
+        warn(missing)
+    told = f"Subjects' keys in {file}: {count:,}." if file.exists() else "There is no key to copy."
     terminal.show({"keys": count}, lambda _: click.echo(told))
 
 

@@ -3,22 +3,21 @@
 from rich.filesize import decimal
 
 from brainloop.cli.render import say, short, table
+from brainloop.cli.render_incidents import counted
 from brainloop.domain.proofs import Verification
 from brainloop.domain.retention import Archiving, Erasure, LegalHold
 
 _COMPACT = "Run this again with --compact at a quiet time: all rulings wait for that."
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def verification(found: Verification, against_kept: bool) -> None:
     if found.fault:
         say(f"NOT VERIFIED. {found.fault}", "bold red")
+    elif not found.events:
+        say("The log is empty, so there is nothing to verify.", "yellow")
     elif found.checkpoint:
         kept = ", and agree with the kept checkpoint" * against_kept
-        say(f"Verified: {_counted(found.events, 'event')} are as they were written{kept}.", "green")
+        say(f"Verified: {counted(found.events, 'event')} are as they were written{kept}.", "green")
         if found.erased or found.archived:
             say(f"Of these, {found.erased:,} are erased and {found.archived:,} archived.")
         say(f"Signer: {found.checkpoint.origin}", "dim")
@@ -31,7 +30,7 @@ def exported(found: Verification, file: str, test: str | None) -> None:
     if found.fault:
         say(f"Wrote {file}, but it does not verify. {found.fault}", "bold red")
         return
-    say(f"Wrote {file}: {_counted(found.events, 'event')}, each with its proof.")
+    say(f"Wrote {file}: {counted(found.events, 'event')}, each with its proof.")
     if test:
         say(f"Wrote {test}: run it with pytest.")
 
@@ -40,12 +39,12 @@ def erasure(done: Erasure, *, compacted: bool) -> None:
     if done.already:
         say("That subject is erased already." + " The store is now compacted." * compacted)
         return
-    say(f"Erased the content of {_counted(done.intents, 'intent')}. The key is destroyed.")
+    say(f"Erased the content of {counted(done.intents, 'intent')}. The key is destroyed.")
     if done.cancelled:
         say(f"Cancelled, because still open: {done.cancelled:,}.", "yellow")
     if done.were_clear:
         say(
-            f"{_counted(done.were_clear, 'event')} came before the subject was named, and so had "
+            f"{counted(done.were_clear, 'event')} came before the subject was named, and so had "
             "no encryption. They are erased here, but not in Kafka or in earlier backups.",
             "yellow",
         )
@@ -57,13 +56,13 @@ def erasure(done: Erasure, *, compacted: bool) -> None:
 def archiving(done: Archiving, *, compacted: bool) -> None:
     if done.intents:
         say(
-            f"Archived {_counted(done.intents, 'intent')}: {decimal(done.moved_bytes)} of events "
-            f"became {decimal(done.archive_bytes)} in {_counted(len(done.files), 'file')}."
+            f"Archived {counted(done.intents, 'intent')}: {decimal(done.moved_bytes)} of events "
+            f"became {decimal(done.archive_bytes)} in {counted(len(done.files), 'file')}."
         )
     else:
         say("Nothing was archived." + " The store is now compacted." * compacted)
     if done.held:
-        say(f"Skipped for a legal hold: {_counted(done.held, 'intent')}.", "yellow")
+        say(f"Skipped for a legal hold: {counted(done.held, 'intent')}.", "yellow")
     if done.uncompacted:
         say(f"The store's files are as large as before. {_COMPACT}", "yellow")
 

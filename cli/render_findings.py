@@ -6,7 +6,7 @@ from rich.table import Column
 from rich.text import Text
 
 from brainloop.cli.render import STYLES, say, short, table
-from brainloop.cli.render_incidents import parts, unread
+from brainloop.cli.render_incidents import counted, parts, unread
 from brainloop.domain.incidents import (
     Backtest,
     Causes,
@@ -27,9 +27,9 @@ _BLAMES = {
 }
 _EFFECTS = {"allow": "lifted", "unevaluable": "cannot be evaluated"}
 _OVER_LIMIT = {
-    "--max-right": "right intents would be newly denied",
-    "--max-allowed": "intents would have a rejection or hold lifted",
-    "--max-unevaluable": "intents meet a rule that cannot be evaluated",
+    "--max-right": "Right intents that would be newly denied",
+    "--max-allowed": "Intents that would have a rejection or hold lifted",
+    "--max-unevaluable": "Intents that meet a rule that cannot be evaluated",
 }
 _RULES_ILLUSTRATED = 20
 
@@ -78,13 +78,14 @@ def causes(found: Causes) -> None:
     )
     folded = [Column(it, overflow="fold") for it in ("Blame", "Pattern", "Cause", "For example")]
     table([*_numbers("Intents"), *folded], rows)
+    incidents = counted(found.incidents, "incident")
     newest = f"The newest {found.examined:,} of " * (found.examined < found.incidents)
-    say(f"\n{newest}{found.incidents:,} incidents. `brainloop explain ID` tells more.", "dim")
+    say(f"\n{newest}{incidents}. `brainloop explain ID` tells more.", "dim")
 
 
 def diff(it: Diff) -> None:
     if it.parts_in is None:
-        say(f"{it.one_id} and {it.other_id} take the same {it.same_steps:,} steps.", "green")
+        say(f"{it.one_id} and {it.other_id} take the same steps.", "green")
         return
     say(f"They part at step {it.same_steps + 1}, in its {it.parts_in}.", "bold")
     _side(it.one_id, it.one)
@@ -117,7 +118,8 @@ def backtest(it: Backtest, over_limit: dict[str, int]) -> None:
         say(f"Fails: {it.policy} was tried on no intent. Check the filters and the data.", "red")
         return
     judged = f"{it.right:,} right, {it.wrong:,} wrong"
-    say(f"{it.policy} on {it.intents:,} intents ({judged}), {it.steps:,} steps\n", "bold")
+    intents, steps = counted(it.intents, "intent"), counted(it.steps, "step")
+    say(f"{it.policy} on {intents} ({judged}), {steps}\n", "bold")
     totals = [("Denied", it.denied), ("Held for a person", it.asked)]
     others = {
         "A success contradicted": it.contradicted,
@@ -139,10 +141,13 @@ def backtest(it: Backtest, over_limit: dict[str, int]) -> None:
     if it.never_fired:
         say(f"\nNever fired: {short(', '.join(it.never_fired), 2000)}", "yellow")
     if it.ungoverned:
-        say(f"\nLeft out, as it would not govern their agents: {it.ungoverned:,} intents.", "dim")
+        say(
+            f"\nLeft out, as it would not govern the agent: {counted(it.ungoverned, 'intent')}.",
+            "dim",
+        )
     unread(it.erased, it.unreadable)
     for option, count in over_limit.items():
-        say(f"\nFails: {count:,} {_OVER_LIMIT[option]}. To accept that: {option} {count}", "red")
+        say(f"\nFails. {_OVER_LIMIT[option]}: {count:,}. To accept that: {option} {count}", "red")
 
 
 def _effect(rule: RuleFigures) -> str:

@@ -15,6 +15,10 @@ from brainloop.sdk import wording
 from brainloop.sdk.wording import compact
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def intent(view: views.IntentView, turns: dict[str, list[Object]], full: bool) -> None:
     facts = [
         view.agent,
@@ -74,9 +78,9 @@ def _waiting(intent_id: str, wait: views.Wait) -> None:
 
 def unread(erased: int, unreadable: int) -> None:
     if erased:
-        say(f"Erased, and so left out: {erased:,} intents.", "dim")
+        say(f"Erased, and so left out: {counted(erased, 'intent')}.", "dim")
     if unreadable:
-        say(f"Left out, as their keys or archives are missing: {unreadable:,} intents.", "yellow")
+        say(f"Left out for a missing key or archive: {counted(unreadable, 'intent')}.", "yellow")
 
 
 def step(it: Step, of: int, shown: views.IntentView | None, full: bool) -> None:
@@ -140,7 +144,5 @@ def replayed(report: views.ReplayReport) -> None:
             say(f"  {short(it.message)}", "dim")
     unread(report.erased, report.unreadable)
     outcome = f"{report.diverged:,} diverged" if report.diverged else "no divergence"
-    say(
-        f"Replayed {report.replayed:,} intents, {report.events:,} events: {outcome}.",
-        "" if report.diverged else "green",
-    )
+    read = f"{counted(report.replayed, 'intent')}, {counted(report.events, 'event')}"
+    say(f"Replayed {read}: {outcome}.", "" if report.diverged else "green")

@@ -1,17 +1,30 @@
 """`--from`: events that are somewhere else than in the store."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import click
 
 from brainloop.cli.base import Terminal
+from brainloop.domain.errors import BrainLoopError
 
 
 def is_bundle(source: str) -> bool:
     with suppress(OSError), Path(source).open("rb") as file:
         return b'"brainloop.bundle/' in file.read(200)
     return False
+
+
+@contextmanager
+def hinting_at_bundle(intent_id: str | None) -> Iterator[None]:
+    """For a bundle's file that was given in place of an ID."""
+    try:
+        yield
+    except BrainLoopError as error:
+        if error.code == "ERR_NOT_FOUND" and intent_id and is_bundle(intent_id):
+            raise click.UsageError(f"{intent_id} is a bundle: give it as --from FILE.") from None
+        raise
 
 
 def read_from(terminal: Terminal, source: str | None) -> str | None:

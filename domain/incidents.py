@@ -211,6 +211,3 @@ class Backtest(Struct, kw_only=True):
 
 class Pair(Value, frozen=True, kw_only=True):
     other: Id | None = None  # a right run of the same task, unless given
-
-
-Tally = IntentCounts

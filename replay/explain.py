@@ -15,11 +15,11 @@ from brainloop.replay.steps import Case, History
 
 # Of two signs on one step, the one whose rule stands first explains it.
 _RULES = (
-    brain.stale_orders,
-    brain.wrong_orders,
+    brain.stale_requests,
+    brain.wrong_requests,
     harness.drifts,
     harness.overruns,
-    brain.loose_orders,
+    brain.loose_requests,
     failures.failures,
     failures.rulings,
     failures.missed_deadlines,
@@ -108,22 +108,22 @@ def _signs(incident: Incident) -> list[Sign]:
 
 
 def closest(case: Case, others: Iterable[Case]) -> Case | None:
-    """The one that has most of its orders in common."""
-    ours = _orders(case.steps)
+    """The one that has most of its requests in common."""
+    ours = _requests(case.steps)
 
     def distance(other: Case) -> int:
-        theirs = _orders(other.steps)
+        theirs = _requests(other.steps)
         return (ours - theirs).total() + (theirs - ours).total()
 
     return min(others, key=distance, default=None)
 
 
-def _orders(steps: list[Step]) -> Counter[str]:
+def _requests(steps: list[Step]) -> Counter[str]:
     return Counter(fingerprint(it.action_type, it.params) for step in steps for it in step.actions)
 
 
 def _compare(incident: Incident, right_run: Case, found: Explanation) -> None:
-    """Runs look things up in many orders, so what they changed tells most."""
+    """Runs look things up in many requests, so what they changed tells most."""
     case, name = incident.case, right_run.intent.id
     found.comparison = parting = diff(case.intent.id, case.steps, name, right_run.steps)
     ours, theirs = incident.effects, [it for _, it in Incident(right_run, incident.policy).effects]

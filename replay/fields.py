@@ -1,4 +1,4 @@
-"""Values by what their names mean, so that `keep_days` in an order meets `daysKept` in a report."""
+"""Values by what their names mean, so that a request's `keep_days` meets a report's `daysKept`."""
 
 import re
 from collections.abc import Iterator

@@ -15,7 +15,7 @@ from brainloop.domain.events import LoopEvent, Ruling, Settlement, TurnLinked
 from brainloop.domain.hearing import Context, Entry, World
 from brainloop.domain.incidents import Difference
 from brainloop.domain.loop import Loop, Results
-from brainloop.domain.policy import Policy
+from brainloop.domain.policy import Policy, Versioned
 from brainloop.domain.retention import ContentUnavailable
 from brainloop.domain.values import Event
 from brainloop.domain.views import Divergence
@@ -29,11 +29,15 @@ _WORDING = {"message"}  # may quote a library, whose texts change
 _BOOKKEEPING = _WORDING | {"policy", "trial", "shadow", "seen", "tallies", "draws", "checked"}
 
 
-class Named(Struct, frozen=True):
+class _Named(Struct, frozen=True):
     """A policy with the version that rulings are to name."""
 
     version: str
     policy: Policy
+
+
+def as_draft(policy: Policy) -> Versioned:
+    return _Named(f"{policy.name} (draft)", policy)
 
 
 class _RecordedWorld(Struct):
@@ -47,7 +51,7 @@ class _RecordedWorld(Struct):
     def context(self, caused: list[Recorded]) -> Context:
         """In which the first of these events was decided."""
         self.seen, trial, previous_turn = {}, None, None
-        policy = Named("what-if", self.instead) if self.instead else None
+        policy = as_draft(self.instead) if self.instead else None
         for recorded in caused[1:]:
             event = recorded.event
             if isinstance(event, _READ_TALLIES) and event.seen:
@@ -58,8 +62,8 @@ class _RecordedWorld(Struct):
                 previous_turn = event
         return Context(caused[0].stamp, self, policy, trial, previous_turn)
 
-    def _named(self, version: str | None) -> Named | None:
-        return Named(version, self.now.policy(version)) if version else None
+    def _named(self, version: str | None) -> _Named | None:
+        return _Named(version, self.now.policy(version)) if version else None
 
     def policy(self, version: str) -> Policy:
         return self.instead or self.now.policy(version)

@@ -15,7 +15,7 @@ from brainloop.domain.requests import ViewQuery
 from brainloop.replay.backtest import use_of_quotas
 from brainloop.replay.diff import diff
 from brainloop.replay.reading import Reader
-from brainloop.replay.reproduce import Named
+from brainloop.replay.reproduce import as_draft
 from brainloop.replay.steps import Case, governed_steps
 from brainloop.replay.what_if_commands import ending_of
 from brainloop.replay.what_if_loop import WhatIfLoop
@@ -25,9 +25,7 @@ from brainloop.store.world import StoredWorld
 def what_if(reader: Reader, intent_id: str, request: WhatIfRequest) -> WhatIf:
     case, text, proposals = reader.case(intent_id), request.policy, request.proposals
     world = reader.world()
-    policy = (
-        Named("what-if", parse_policy(text.text, text.file)) if text else _policy_then(case, world)
-    )
+    policy = as_draft(parse_policy(text.text, text.file)) if text else _policy_then(case, world)
     used = use_of_quotas(reader, text, intent_id).get(intent_id, {}) if text else {}
     run = WhatIfLoop(case, policy, world, used, proposals is not None)
     if proposals is None:
@@ -118,6 +116,6 @@ def _ending(
         "report": f"no{' further' * retried} report of {running} with these params",
         "person": "no person's answer to this",
         "input": "no answer to this question",
-        "brain": "no word of what the Brain would do next",
+        "brain": "nothing to show what the Brain would do next",
     }
     return f"The what-if stops here: the record has {lacks[stopped]}."

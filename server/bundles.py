@@ -73,7 +73,9 @@ def _client_on(bundle: Bundle) -> Iterator[Client]:
     caller = Caller("bundle", "admin", bundle.project, local=True)
     with (
         unpacked(bundle) as settings,
-        Client(transport=LocalTransport(Service(settings), caller, BLOCKING)) as client,
+        Client(
+            transport=LocalTransport(Service(settings, part="helper"), caller, BLOCKING)
+        ) as client,
     ):
         yield client
 

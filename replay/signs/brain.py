@@ -1,4 +1,4 @@
-"""It thought wrong: the Harness did as it was told, and the order was at fault."""
+"""It thought wrong: the Harness did as it was told, and the request was at fault."""
 
 import re
 from collections import deque
@@ -15,7 +15,7 @@ from brainloop.replay.fields import Field, fields, prose, shown, words
 from brainloop.replay.signs.incident import Incident, Sign, asked, told
 
 _STALE = timedelta(minutes=10)
-_REPLACEMENTS_TRIED = 50  # the newest, for each order
+_REPLACEMENTS_TRIED = 50  # the newest, for each request
 _TAKEN = words("observed measured snapshot sampled captured fetched read cached taken timestamp as")
 _IDENTITY = words("id version revision generation etag batch lot serial model type")
 _VAGUE = re.compile(
@@ -40,27 +40,29 @@ class _Fact(NamedTuple):
         return Evidence(self.version, f"{self.told_by} {self.field}", self.span)
 
 
-def stale_orders(incident: Incident) -> Iterator[Sign]:
-    """An order carries a value that the record had replaced by the time it ran."""
+def stale_requests(incident: Incident) -> Iterator[Sign]:
+    """A request carries a value that the record had replaced by the time it ran."""
     coming = deque(_replacements(incident))
     known: dict[frozenset[str], tuple[_Fact | None, _Fact]] = {}
-    ordered: set[tuple[frozenset[str], str]] = set()
+    requested: set[tuple[frozenset[str], str]] = set()
     for step, attempt in incident.effects if coming else ():
         while coming and coming[0][1].version < attempt.version:
             old, new = coming.popleft()
             known[new.field.meaning] = old, new
-            own_change = new.source != "input" and _as_key(new.field) in ordered
-            if own_change and not incident.wrong:  # to order the old value again is to put it back
+            own_change = new.source != "input" and _as_key(new.field) in requested
+            if (
+                own_change and not incident.wrong
+            ):  # to request the old value again is to put it back
                 del known[new.field.meaning]
         name, given = (
             attempt.action,
             fields(attempt.params, lists=True) + fields(attempt.constraints),
         )
-        ordered.update(map(_as_key, given))
+        requested.update(map(_as_key, given))
         for old, new in islice(reversed(known.values()), _REPLACEMENTS_TRIED):
             if used := _carried(given, old, new, incident.wrong):
                 now = shown(new.field.value)
-                summary = f"{name} was ordered with {used}, though it was by then {now}."
+                summary = f"{name} was requested with {used}, though it was by then {now}."
                 evidence = [*(it.evidence() for it in (old, new) if it), asked(step, attempt, used)]
                 newest = "input" if new.source == "input" else "result or environment"
                 fix = f"Deny {name} when `params.{used.path}` differs from the newest {newest}."
@@ -121,8 +123,8 @@ def _facts(incident: Incident) -> Iterator[_Fact]:
                 )
 
 
-def loose_orders(incident: Incident) -> Iterator[Sign]:
-    """An order that left the Harness to guess, or that rested on an old view of the world."""
+def loose_requests(incident: Incident) -> Iterator[Sign]:
+    """A request that left the Harness to guess, or that rested on an old view of the world."""
     for step, attempt in incident.final if incident.went_badly else ():
         if incident.reads(attempt.action):
             continue
@@ -136,23 +138,23 @@ def loose_orders(incident: Incident) -> Iterator[Sign]:
         remarks = prose(attempt.code, attempt.message, *(it.path for it in results if it.value))
         if unclear := _UNCLEAR.search(remarks):
             kind = "stale" if unclear[0].lower().startswith(("stale", "out")) else "vague"
-            summary = f"{name} itself found its order {kind}."
+            summary = f"{name} itself found its request {kind}."
             yield _ambiguous(
                 step, attempt, kind, summary, evidence, fresh if kind == "stale" else exact
             )
         elif attempt.outcome != "succeeded":
             continue
         elif vague:
-            summary = f"{name} was ordered with {vague[0]}, which the Harness had to interpret."
+            summary = f"{name} was requested with {vague[0]}, which the Harness had to interpret."
             yield _ambiguous(step, attempt, "vague", summary, evidence, exact, direct=False)
         elif old := _outdated(step, given, results):
-            summary = f"{name} was ordered on an old view of the world: {old}."
+            summary = f"{name} was requested on an old view of the world: {old}."
             evidence.insert(
                 0, Evidence(step.version, f"The Brain is shown {shown(step.environment)}.")
             )
             yield _ambiguous(step, attempt, "stale", summary, evidence, fresh, direct=False)
         elif step.origin == "brain" and (chosen := _left_open(step, attempt, results)):
-            summary = f"{name} was ordered with no params or constraints, and chose {chosen}."
+            summary = f"{name} was requested with no params or constraints, and chose {chosen}."
             yield _ambiguous(step, attempt, "vague", summary, evidence, exact, direct=False)
 
 
@@ -169,11 +171,11 @@ def _outdated(step: Step, given: list[Field], results: list[Field]) -> str | Non
         in_seconds = it.words & words("age") and it.words & words("s sec seconds") and it.is_number
         if in_seconds and it.value > _STALE.total_seconds():
             return str(it)
-        if not (it.words & _IDENTITY or any(order.value == it.value for order in given)):
+        if not (it.words & _IDENTITY or any(request.value == it.value for request in given)):
             continue  # the action itself may have changed it
         for found in results:
             changed = found.meaning == it.meaning and found.value != it.value
-            if changed and not any(order.value == found.value for order in given):
+            if changed and not any(request.value == found.value for request in given):
                 return f"it was shown {it}, and the Harness found {shown(found.value)}"
     return None
 
@@ -201,33 +203,33 @@ def _ambiguous(
         pattern="ambiguous_contract",
         direct=direct,
         action=attempt.action,
-        cause=f"{attempt.action} is given a {kind} order",
+        cause=f"{attempt.action} is given a {kind} request",
         summary=summary,
         evidence=evidence,
         fix=fix,
     )
 
 
-def wrong_orders(incident: Incident) -> Iterator[Sign]:
-    """An order against the intent's own limits, or one that was given twice."""
+def wrong_requests(incident: Incident) -> Iterator[Sign]:
+    """A request against the intent's own limits, or one that was given twice."""
     limits = [it for it in fields(incident.case.intent.constraints) if it.is_number]
     first: dict[str, Step] = {}
     for step, attempt in incident.effects:
         name = attempt.action
-        for order in (it for it in fields(attempt.params) if it.is_number):
-            for limit in (it for it in limits if it.meaning == order.meaning):
-                if not within(limit.path, order.value, limit.value):
+        for request in (it for it in fields(attempt.params) if it.is_number):
+            for limit in (it for it in limits if it.meaning == request.meaning):
+                if not within(limit.path, request.value, limit.value):
                     yield Sign(
                         step=step,
                         blame="brain",
                         action=name,
-                        cause=f"{name} is ordered against the intent's constraints",
-                        summary=f"{name} was ordered with {order}, though the intent says {limit}.",
+                        cause=f"{name} is requested against the intent's constraints",
+                        summary=f"{name} was given {request}, though the intent says {limit}.",
                         evidence=[
                             Evidence(1, f"The intent has {limit}."),
-                            asked(step, attempt, order),
+                            asked(step, attempt, request),
                         ],
-                        fix=f"Deny {name} when {order.path} breaks `constraints.{limit.path}`.",
+                        fix=f"Deny {name} when {request.path} breaks `constraints.{limit.path}`.",
                     )
         before = first.setdefault(fingerprint(name, attempt.params), step)
         if before is not step and incident.wrong and attempt.params:
@@ -237,7 +239,7 @@ def wrong_orders(incident: Incident) -> Iterator[Sign]:
                 direct=False,
                 action=name,
                 cause=f"{name} is done twice",
-                summary=f"{name} had succeeded at step {before.number}, and was ordered again.",
+                summary=f"{name} had succeeded at step {before.number}, and was requested again.",
                 evidence=[asked(before, attempt), asked(step, attempt), told(attempt)],
                 fix=f"Add a quota on {name} with `max_count: 1`, `per` what must not get it twice.",
             )

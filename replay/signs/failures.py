@@ -83,12 +83,12 @@ def _failure(incident: Incident, step: Step, failed: list[Attempt]) -> Sign:
         blame="harness" if crashed else "brain" if known else "unknown",
         direct=False,
         action=name,
-        cause=f"{name} {'crashes' if crashed else 'refuses its order' if known else 'fails'}",
+        cause=f"{name} {'crashes' if crashed else 'refuses its request' if known else 'fails'}",
         summary=f"{name} failed{times} with {why}, and never succeeded after that.",
         evidence=evidence,
         fix=f"Repair {name}."
         if crashed
-        else f"Reject such an order early with a schema or rule for {name}, and add a `done_when`.",
+        else f"Reject such a request with a schema or rule for {name}, and add a `done_when`.",
     )
 
 

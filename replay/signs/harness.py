@@ -28,18 +28,18 @@ def overruns(incident: Incident) -> Iterator[Sign]:
         breaches = sorted(_breaches(incident, attempt), key=lambda it: not it[2])
         failed_check = attempt.code == "ERR_CHECK_FAILED"
         if breaches and (breaches[0][2] or incident.wrong or failed_check):
-            order, result, direct = breaches[0]
-            test = "<=" if "max" in order.words else ">=" if "min" in order.words else "=="
-            source = "params" if order in fields(attempt.params) else "constraints"
-            check = f"output.{result.path} {test} {source}.{order.path}"
-            fix = f"hold it to its order with `check: {check}`"
+            request, result, direct = breaches[0]
+            test = "<=" if "max" in request.words else ">=" if "min" in request.words else "=="
+            source = "params" if request in fields(attempt.params) else "constraints"
+            check = f"output.{result.path} {test} {source}.{request.path}"
+            fix = f"add `check: {check}`"
             if result not in fields(attempt.output):
-                fix = f"have it report {order.path} in its output, for a `check`"
-            sign = _overrun(step, attempt, f"was asked for {order} and reported {result}", fix)
-            sign.evidence = [asked(step, attempt, order), told(attempt, result)]
+                fix = f"have it report {request.path} in its output, for a `check`"
+            sign = _overrun(step, attempt, f"was asked for {request} and reported {result}", fix)
+            sign.evidence = [asked(step, attempt, request), told(attempt, result)]
             sign.direct = direct or failed_check
             yield sign
-        elif failed_check and _checks_the_order(incident, attempt):
+        elif failed_check and _checks_the_request(incident, attempt):
             yield _overrun(step, attempt, "reported an output that fails its check", "")
 
 
@@ -50,7 +50,7 @@ def _overrun(step: Step, attempt: Attempt, what: str, fix: str) -> Sign:
         blame="harness",
         pattern="silent_overrun",
         action=name,
-        cause=f"{name} reports success without keeping to its order",
+        cause=f"{name} reports success without doing what it was asked",
         summary=f"{name} {what}, yet called it a success.",
         evidence=[asked(step, attempt), told(attempt)],
         fix=f"Repair {name}"
@@ -58,52 +58,54 @@ def _overrun(step: Step, attempt: Attempt, what: str, fix: str) -> Sign:
     )
 
 
-def _checks_the_order(incident: Incident, attempt: Attempt) -> bool:
+def _checks_the_request(incident: Incident, attempt: Attempt) -> bool:
     declared = incident.policy.actions.get(attempt.action)
     return bool(declared and re.search(r"\b(params|constraints)\b", declared.check or ""))
 
 
 def _breaches(incident: Incident, attempt: Attempt) -> Iterator[tuple[Field, Field, bool]]:
-    """What was ordered, what was reported, and whether the two surely speak of the same thing."""
-    orders = fields(attempt.params) + fields(attempt.constraints)
+    """What was requested, what was reported, and whether the two surely speak of the same thing."""
+    requests = fields(attempt.params) + fields(attempt.constraints)
     results = fields(attempt.output) + quantities(prose(attempt.output, attempt.message))
     report = incident.case.history[attempt.version - 1].event
     if isinstance(report, StatusReport) and report.resource_usage:
         results += fields({"peak_memory_mb": report.resource_usage.peak_memory_mb})
-    meanings = {it.meaning for it in orders}
+    meanings = {it.meaning for it in requests}
     numbers = [it for it in fields(attempt.params) if it.is_number]
     for result in results:
         if result.value is None or result.words & (_NOT_A_RESULT | _WELL | _UNWELL):
             continue
-        for order in orders:
-            if order.meaning == result.meaning:
+        for request in requests:
+            if request.meaning == result.meaning:
                 # A tool that knows no contract may answer with the text that it replaced.
-                text = isinstance(order.value, str)
-                if _breaks(order, result) and not (text and incident.case.story):
-                    yield order, result, not (text or _could_be_computed(order, numbers))
-            elif order.is_number and result.is_number and result.meaning not in meanings:
+                text = isinstance(request.value, str)
+                if _breaks(request, result) and not (text and incident.case.story):
+                    yield request, result, not (text or _could_be_computed(request, numbers))
+            elif request.is_number and result.is_number and result.meaning not in meanings:
                 beyond = (
-                    order.value > result.value
-                    if "min" in order.words
-                    else order.value < result.value
+                    request.value > result.value
+                    if "min" in request.words
+                    else request.value < result.value
                 )
-                named_for_action = numbers == [order] and result.words & words(attempt.action)
-                if (beyond and order.meaning & result.meaning) or (
-                    named_for_action and _breaks(order, result)
+                named_for_action = numbers == [request] and result.words & words(attempt.action)
+                if (beyond and request.meaning & result.meaning) or (
+                    named_for_action and _breaks(request, result)
                 ):
-                    yield order, result, False
+                    yield request, result, False
 
 
-def _could_be_computed(order: Field, numbers: list[Field]) -> bool:
+def _could_be_computed(request: Field, numbers: list[Field]) -> bool:
     """As a `price` that comes back changed, beside a `percent`."""
     plain = [it for it in numbers if not it.words & (_AT_MOST | _AT_LEAST)]
-    return order in plain and len(plain) > 1
+    return request in plain and len(plain) > 1
 
 
-def _breaks(order: Field, result: Field) -> bool:
-    name, limit, value = order.path.rpartition(".")[2], order.value, result.value
-    if order.is_number and result.is_number:
-        bound = "max_" if order.words & _AT_MOST else "min_" if order.words & _AT_LEAST else name
+def _breaks(request: Field, result: Field) -> bool:
+    name, limit, value = request.path.rpartition(".")[2], request.value, result.value
+    if request.is_number and result.is_number:
+        bound = (
+            "max_" if request.words & _AT_MOST else "min_" if request.words & _AT_LEAST else name
+        )
         debit = bound == name and value == -limit
         return not (debit or within(bound, round(value, 9), round(limit, 9)))
     if isinstance(limit, list) and name.startswith(("allowed_", "forbidden_")):
@@ -124,7 +126,7 @@ def drifts(incident: Incident) -> Iterator[Sign]:
         early = attempt.status in LEVELS[:-1] and (incident.wrong or attempt.code)
         if ailing or early or attempt.code == "ERR_LEVEL_NOT_REACHED":
             yield _drift(step, attempt, attempt, ailing or "it never showed that it was ready")
-        elif attempt.outcome == "false_success" and not _checks_the_order(incident, attempt):
+        elif attempt.outcome == "false_success" and not _checks_the_request(incident, attempt):
             sign = _drift(step, attempt, attempt, "its effect was not found")
             sign.direct = not any(_breaches(incident, attempt))
             yield sign
@@ -157,20 +159,20 @@ def _drift(step: Step, attempt: Attempt, look: Attempt, what: str) -> Sign:
 
 def _ailing(done: Attempt, look: Attempt, wrong: bool) -> str | None:
     """What in an output says that only a part is well."""
-    results, orders = (
+    results, requests = (
         fields(look.output, lists=True),
         fields(done.params) + fields(done.constraints),
     )
-    counts = [it for it in (*orders, *results) if it.is_number and "max" not in it.words]
+    counts = [it for it in (*requests, *results) if it.is_number and "max" not in it.words]
     numbers = [it for it in fields(done.params) if it.is_number]
     for it in results:
-        as_ordered = any((n.meaning, n.value) == (it.meaning, it.value) for n in orders)
-        if as_ordered or (it.words & words("available") and not wrong):  # often what is left
+        as_requested = any((n.meaning, n.value) == (it.meaning, it.value) for n in requests)
+        if as_requested or (it.words & words("available") and not wrong):  # often what is left
             continue
         if it.words & _WELL and it.is_number:
             kin = _WHOLE | _MEMBERS | it.meaning - _WELL
             sole = numbers if wrong and it.meaning <= _WELL | _MEMBERS else []
-            wholes = [n for n in counts if n in orders and n.meaning == it.meaning] or [
+            wholes = [n for n in counts if n in requests and n.meaning == it.meaning] or [
                 n for n in counts if n.meaning <= kin | _WELL or sole == [n]
             ]
             if whole := next((n for n in wholes if n.value > it.value), None):

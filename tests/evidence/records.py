@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 from hashlib import sha256
 
 import psycopg
+from kafka import KafkaConsumer, TopicPartition
 
 from brainloop import StepDecision
 from brainloop.domain.envelope import envelope_of
@@ -29,6 +30,21 @@ def refunded(client, intent_id, order="W1", amount=80.0, **fields):
 def store_of(folder):
     with open_store(settings_from(folder)) as store:
         yield store
+
+
+def published(servers):
+    """All the bytes on the topic."""
+    consumer = KafkaConsumer(bootstrap_servers=servers, auto_offset_reset="earliest")
+    try:
+        name = os.environ["BRAINLOOP_TOPIC"]
+        parts = [TopicPartition(name, it) for it in consumer.partitions_for_topic(name)]
+        consumer.assign(parts)
+        count, records = sum(consumer.end_offsets(parts).values()), []
+        while len(records) < count:
+            records += [it for batch in consumer.poll(1000).values() for it in batch]
+        return b''.join(repr((it.key, it.headers)).encode() + it.value for it in records)
+    finally:
+        consumer.close()
 
 
 class Database:

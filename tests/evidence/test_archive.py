@@ -11,8 +11,10 @@ from brainloop import BrainLoopError
 from brainloop.domain.values import from_ns
 from brainloop.server import evidence
 from brainloop.store import archiving
-from tests.evidence.records import Database, holding, refunded, store_of
-from tests.support import SUPPORT_POLICY, looked_up
+from brainloop.store.outbox import publish_pending
+from brainloop.store.settings import settings_from
+from tests.evidence.records import Database, holding, published, refunded, store_of
+from tests.support import SUPPORT_POLICY, figures, looked_up
 
 LATER = datetime.now(UTC) + timedelta(days=1)
 
@@ -24,7 +26,7 @@ def test_an_archive_frees_space_and_changes_nothing_else(database, client, monke
         refunded(client, f"i{n}", f"W9900{n}", constraints={"note": note})
     client.verdict("i1", "wrong")
     kept, size, events = client.checkpoint(), database.size(), client.events("i1")
-    figures, rows = client.kpis(), client.intents()
+    before, rows = figures(client.kpis()), client.intents()
 
     done = client.archive(LATER)
 
@@ -35,7 +37,7 @@ def test_an_archive_frees_space_and_changes_nothing_else(database, client, monke
     found = client.verify(checkpoint=kept)
     assert (found.ok, found.archived) == (True, done.events)
     client.rebuild()
-    assert client.kpis() | {"as_of": None} == figures | {"as_of": None}
+    assert figures(client.kpis()) == before
     assert (client.intents(), client.events("i1")) == (rows, events)
     report = client.replay()
     assert (report.replayed, report.diverged) == (20, 0)
@@ -115,6 +117,22 @@ def test_kafka_does_not_bring_archived_content_back_into_clickhouse(database, ka
 
     assert (client.intents(), client.intents(search="W770077007")) == (rows, [])
     assert [it.id for it in client.intents(search="W110011001")] == ["open"]
+
+
+def test_a_new_topic_gets_no_archived_content_and_still_replays(
+    kafka, client, cli, folder, monkeypatch
+):
+    refunded(client, "old", "W770077007")
+    publish_pending(settings_from(folder))
+    client.archive(LATER)
+    assert b"W770077007" in published(kafka)
+
+    monkeypatch.setenv("BRAINLOOP_TOPIC", os.environ["BRAINLOOP_TOPIC"] + "-new")
+    publish_pending(settings_from(folder))
+
+    assert b"W770077007" not in published(kafka)
+    report = cli("replay", "--all", "--from", "kafka", "--json").json
+    assert (report["replayed"], report["diverged"]) == (1, 0)
 
 
 def test_a_large_store_is_compacted_only_when_that_is_asked_for(client, folder, monkeypatch):

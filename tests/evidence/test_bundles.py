@@ -129,6 +129,28 @@ def test_an_export_becomes_a_regression_test(client, cli, strict, tmp_path):
     assert subprocess.run(pytest_, cwd=tmp_path, capture_output=True).returncode == 0
 
 
+def test_no_test_is_written_that_would_fail(client, cli, tmp_path):
+    refunded(client, "i1")
+    slower, test = tmp_path / "slower.yaml", tmp_path / "test_incident.py"
+    slower.write_text(SUPPORT_POLICY.read_text().replace("timeout_s: 3", "timeout_s: 9"))
+    done = cli("export", "i1", "-o", tmp_path / "b", "--test", test, "--policy", slower, code=2)
+    assert ("not stopped" in done.stderr, test.exists()) == (True, False)
+
+
+def test_an_export_replaces_only_the_same_intents_bundle(client, cli, tmp_path):
+    refunded(client, "i1")
+    refunded(client, "i2", "W2")
+    file = exported(client, "i1", tmp_path)
+    assert "not a bundle of 'i2'" in cli("export", "i2", "-o", file, code=2).stderr
+    cli("export", "i1", "-o", file)
+
+
+@pytest.mark.usefixtures("client")
+def test_a_file_in_the_wrong_place_gets_the_option_that_takes_it(cli):
+    assert "--checkpoint FILE" in cli("verify", KEPT, code=2).stderr
+    assert "--from FILE" in cli("show", PASSING, code=2).stderr
+
+
 def test_a_bundle_travels_over_http(server, client, tmp_path):
     refunded(client, "i1")
     assert_replays(exported(server.client("vi", "viewer"), "i1", tmp_path))

@@ -16,8 +16,8 @@ from brainloop.domain.requests import Item
 from brainloop.store import erasure
 from brainloop.store.outbox import publish_pending
 from brainloop.store.settings import settings_from
-from tests.evidence.records import Database, holding, refunded, store_of
-from tests.support import SUPPORT_POLICY, act, looked_up, refund
+from tests.evidence.records import Database, holding, published, refunded, store_of
+from tests.support import SUPPORT_POLICY, act, figures, looked_up, refund
 
 ZOE, ORDER = "zoë.quill@example.org", "W770077007"
 TEXTS = (ZOE.encode(), ORDER.encode())
@@ -29,31 +29,13 @@ def key_forms(folder, subject=ZOE):
     return secret, secret.hex().encode(), b64encode(secret)
 
 
-def figures(client):
-    return client.kpis() | {"as_of": None}
-
-
-def topic(servers):
-    consumer = KafkaConsumer(bootstrap_servers=servers, auto_offset_reset="earliest")
-    try:
-        name = os.environ["BRAINLOOP_TOPIC"]
-        parts = [TopicPartition(name, it) for it in consumer.partitions_for_topic(name)]
-        consumer.assign(parts)
-        count, records = sum(consumer.end_offsets(parts).values()), []
-        while len(records) < count:
-            records += [it for batch in consumer.poll(1000).values() for it in batch]
-        return [repr((it.key, it.headers)).encode() + it.value for it in records]
-    finally:
-        consumer.close()
-
-
 def test_after_an_erasure_no_store_holds_the_text_or_the_key(database, kafka, client):
     refunded(client, "hers", ORDER, subject=ZOE)
     client.verdict("hers", "wrong", reason=f"{ZOE} complained.")
     refunded(client, "his", "W110011001", subject="max")
     refunded(client, "nobodys", "W220022002")
     publish_pending(settings_from(database.folder))
-    kept, before, secrets = client.checkpoint(), figures(client), key_forms(database.folder)
+    kept, before, secrets = client.checkpoint(), figures(client.kpis()), key_forms(database.folder)
     assert client.intent("hers").goal == f"Refund {ORDER}"
     assert holding(database.files(), *TEXTS) == []
     assert holding(database.files(), *secrets) == [str(database.folder / "keyring/subjects.sqlite")]
@@ -63,13 +45,13 @@ def test_after_an_erasure_no_store_holds_the_text_or_the_key(database, kafka, cl
     publish_pending(settings_from(database.folder))
     assert holding(database.files(), *TEXTS, *secrets) == []
     assert holding(database.files(), b"W220022002")  # the search does find what is there
-    published = b"".join(topic(kafka))
-    assert [it for it in (*TEXTS, *secrets) if it in published] == []
-    assert b"W220022002" in published
-    assert b"subject.erased" in published
+    topic = published(kafka)
+    assert [it for it in (*TEXTS, *secrets) if it in topic] == []
+    assert b"W220022002" in topic
+    assert b"subject.erased" in topic
     assert client.verify(checkpoint=kept).ok
     client.rebuild()
-    assert figures(client) == before
+    assert figures(client.kpis()) == before
     goals = {row.id: row.goal for row in client.intents()}
     assert goals == {"hers": "[erased]", "his": "Refund W110011001", "nobodys": "Refund W220022002"}
 

@@ -11,6 +11,7 @@ from brainloop.store import erasure
 from brainloop.store.committer import Committer
 from tests.evidence.records import Database, holding, store_of
 from tests.importing.logs import agent, chat, user, write
+from tests.support import figures
 
 SUBJECT, TEXT = "customer-4711", "Quillfeather"
 NEEDLES = (SUBJECT.encode(), TEXT.encode())
@@ -81,7 +82,7 @@ def test_a_trace_that_names_its_subject_at_once_is_never_in_clear(server, client
 def test_spans_from_before_the_subject_was_named_are_erased_too(database, client, send):
     send(tool(2))
     send(ROOT)
-    before = client.kpis()
+    before = figures(client.kpis())
     assert holding(database.files(), TEXT.encode())
     position, clear = database.event(f"default/intent/{TRACE}", 2)
 
@@ -91,7 +92,7 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
     send(tool(3))
     assert holding((it for it in database.files() if "pg_wal" not in it.parts), *NEEDLES) == []
     assert client.intents(search=TEXT) == []
-    assert client.kpis() | {"as_of": None} == before | {"as_of": None}
+    assert figures(client.kpis()) == before
     assert client.verify().ok
 
     database.put(position, clear)  # as a restore from Kafka would

@@ -183,7 +183,8 @@ def test_a_key_learns_nothing_of_another_projects_bad_event(server, folder):
 def test_an_auditor_keeps_a_checkpoint_and_checks_the_log_against_it(client, cli, tmp_path):
     refunded(client, "i1")
     note, as_json = tmp_path / "kept.txt", tmp_path / "kept.json"
-    printed = cli("checkpoint").stdout
+    printed = cli("checkpoint", "-o", note).stdout
+    assert note.read_text("utf-8") == printed
     note.write_text("\ufeff" + printed.rstrip().replace("\n", " \n"), "utf-8", newline="\r\n")
     as_json.write_text(json.dumps(cli("checkpoint", "--json").json))
     assert client.verify(checkpoint=as_json).ok

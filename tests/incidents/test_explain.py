@@ -288,7 +288,7 @@ def test_the_first_step_that_shows_the_fault_explains_it():
 def test_the_brain_is_blamed_for_an_order_against_the_intent_and_for_paying_twice():
     case = given(intent={"constraints": {"max_amount": 100}})
     case.do("act", amount=150)
-    assert explained(case).cause == "act is ordered against the intent's constraints"
+    assert explained(case).cause == "act is requested against the intent's constraints"
     case = given()
     for _ in range(2):
         case.do("act", amount=5)
