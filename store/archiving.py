@@ -32,6 +32,7 @@ class _Ended(Struct):
     """An intent, with those of its events whose content is still in the store."""
 
     name: str
+    version: int
     key_id: str | None
     events: list[tuple[int, bytes, Envelope]]
 
@@ -90,8 +91,7 @@ def _point_at(
             (position, with_tail(data, envelope, tail_of("archive", next(places))))
             for position, data, envelope in intent.events
         ]
-        erased = intent.key_id and draft.is_erased(project, intent.key_id)
-        if not (erased or _is_held(project, intent, draft)):  # either may have happened meanwhile
+        if not _has_changed(project, intent, draft):
             rows += stubs
             moved.append(intent)
     event = ArchiveWritten(
@@ -100,6 +100,13 @@ def _point_at(
     draft.append(draft.stream(project, ARCHIVES), event, stamp)
     drop(draft.store.recorder, rows, was_clear=not all(it.key_id for it in moved))
     return moved
+
+
+def _has_changed(project: str, intent: _Ended, draft: Draft) -> bool:
+    """Since it was read. A new event may name its subject, who may be erased by now."""
+    grown = draft.store.recorder.states(f"{project}/{intent.name}", intent.version, 1)
+    erased = intent.key_id and draft.is_erased(project, intent.key_id)
+    return bool(grown or erased or _is_held(project, intent, draft))
 
 
 def _is_held(project: str, intent: _Ended, draft: Draft) -> bool:
@@ -119,7 +126,7 @@ def _ended(store: EventStore, project: str, before_ns: int) -> Iterator[_Ended]:
             message = f"The events of {stream_id} have been changed: run `brainloop verify`."
             raise BrainLoopError("ERR_RECORD_UNREADABLE", message)
         if events:
-            yield _Ended(last.stream, last.key_id, events)
+            yield _Ended(last.stream, last.version, last.key_id, events)
 
 
 def _ended_ns(events: list[Envelope]) -> int:

@@ -42,7 +42,7 @@ def published(servers):
         count, records = sum(consumer.end_offsets(parts).values()), []
         while len(records) < count:
             records += [it for batch in consumer.poll(1000).values() for it in batch]
-        return b''.join(repr((it.key, it.headers)).encode() + it.value for it in records)
+        return b"".join(repr((it.key, it.headers)).encode() + it.value for it in records)
     finally:
         consumer.close()
 

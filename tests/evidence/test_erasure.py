@@ -6,7 +6,6 @@ from base64 import b64encode
 from pathlib import Path
 
 import pytest
-from kafka import KafkaConsumer, TopicPartition
 from msgspec import Raw
 
 import brainloop

@@ -1,6 +1,7 @@
 """A subject can be named on every path, and erasure then reaches what came that way."""
 
 import json
+from datetime import UTC, datetime
 
 import pytest
 
@@ -8,6 +9,7 @@ import brainloop
 from brainloop.ingest.importer import Importer
 from brainloop.ingest.transcripts import Options
 from brainloop.store import erasure
+from brainloop.store.archive import Archive
 from brainloop.store.committer import Committer
 from tests.evidence.records import Database, holding, store_of
 from tests.importing.logs import agent, chat, user, write
@@ -109,6 +111,22 @@ def test_kafka_does_not_bring_erased_spans_back_into_clickhouse(kafka, client, s
     client.erase(SUBJECT)
     assert (len(client.intents()), client.intents(search=TEXT)) == (1, [])
     assert holding(Database(folder).files(), *NEEDLES) == []
+
+
+def test_an_archive_does_not_revive_what_was_named_and_erased_while_it_ran(
+    client, send, monkeypatch
+):
+    send(span(1, "invoke_agent support", **{"input.value": TEXT}))
+    write_file = Archive.write
+
+    def meanwhile(*arguments):
+        send(span(2, "late", 1, **{"brainloop.subject": SUBJECT}))
+        client.erase(SUBJECT)
+        return write_file(*arguments)
+
+    monkeypatch.setattr(Archive, "write", meanwhile)
+    assert client.archive(datetime.now(UTC)).intents == 0
+    assert TEXT not in json.dumps(client.events(TRACE))
 
 
 def test_a_late_trace_of_an_erased_governed_intent_is_dropped(client, send, folder):

@@ -1,1 +1,0 @@
-from brainloop.domain.signed_notes import *  # noqa: F403

@@ -1,3 +1,0 @@
-from brainloop.store.content_reader import ContentReader
-
-Contents = ContentReader
