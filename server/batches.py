@@ -40,10 +40,6 @@ def job_for(caller: Caller, item: Item, clock: Clock) -> Job[Reply]:
 
 
 def replies_from(results: Sequence[Reply | BrainLoopError]) -> list[Reply]:
-    """A commit that failed fails the whole request, so that the client sends it again."""
-    for result in results:
-        if isinstance(result, BrainLoopError) and result.code == "ERR_UNAVAILABLE":
-            raise result
     return [it if isinstance(it, Reply) else Reply(problem=problem_of(it)) for it in results]
 
 

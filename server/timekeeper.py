@@ -16,20 +16,23 @@ class Timekeeper(threading.Thread):
     def __init__(self, committer: Committer, clock: Clock) -> None:
         super().__init__(name="brainloop-timers", daemon=True)
         self._committer, self._clock, self._stopping = committer, clock, threading.Event()
-        fire_due(committer, clock)
+        self._problem: str | None = None
+        self._fire()
         self.start()
 
     def run(self) -> None:
-        problem = None
         while not self._stopping.wait(_PAUSE_S):
-            try:
-                fire_due(self._committer, self._clock)
-                problem = None
-            except BrainLoopError as error:
-                if problem != error.message:
-                    _log.warning("Timers are held up: %s", error)
-                problem = error.message
+            self._fire()
 
     def stop(self) -> None:
         self._stopping.set()
         self.join()
+
+    def _fire(self) -> None:
+        try:
+            fire_due(self._committer, self._clock)
+            self._problem = None
+        except BrainLoopError as error:
+            if self._problem != error.message:
+                _log.warning("Timers are held up: %s", error)
+            self._problem = error.message

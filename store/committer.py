@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 class _Ticket:
     def __init__(self, jobs: Sequence[Job[Any]]) -> None:
         self.jobs = jobs
-        self.results: list[Any] | None = None
+        self.outcome: list[Any] | BrainLoopError | None = None  # an error if the commit failed
         self.turn = threading.Lock()  # released when this ticket is first in line
         self.turn.acquire()
 
@@ -46,7 +46,10 @@ class Committer:
         return result
 
     def write_all(self, jobs: Sequence[Job[T]]) -> list[T | BrainLoopError]:
-        """Returns when the events are on disk. A job that fails leaves none, and fails alone."""
+        """Returns when the events are on disk. A job that fails leaves none, and fails alone.
+
+        If the commit itself fails it raises, and the jobs are safe to send again.
+        """
         ticket = _Ticket(jobs)
         try:
             with self._line_lock:
@@ -54,7 +57,7 @@ class Committer:
                 first = self._line[0] is ticket
             if not first:
                 ticket.turn.acquire()
-            if ticket.results is None:
+            if ticket.outcome is None:
                 self._serve_line()
         finally:
             # One thread is woken at a time. Woken together, they would only fight over the GIL.
@@ -63,21 +66,24 @@ class Committer:
                 self._line.remove(ticket)
                 if first and self._line:
                     self._line[0].turn.release()
-        return ticket.results or []
+        if isinstance(ticket.outcome, BrainLoopError):
+            raise ticket.outcome
+        return ticket.outcome or []
+
+    def close(self) -> None:
+        with self._store_lock:
+            self.store.close()
 
     def _serve_line(self) -> None:
         group = list(self._line)
         try:
             self._commit(group)
         except BaseException as error:
+            refusal = _as_refusal(error)
             for ticket in group:
-                ticket.results = [_as_refusal(error)] * len(ticket.jobs)
+                ticket.outcome = refusal
             if not isinstance(error, Exception):
                 raise
-
-    def close(self) -> None:
-        with self._store_lock:
-            self.store.close()
 
     def _commit(self, group: list[_Ticket]) -> None:
         with self._store_lock:
@@ -88,7 +94,7 @@ class Committer:
                 streams = draft.write()
             self.store.committed(streams, len(draft.events))
         for ticket, its_results in zip(group, results, strict=True):
-            ticket.results = its_results
+            ticket.outcome = its_results
 
 
 def _attempt(job: Job[T], draft: Draft) -> T | BrainLoopError:
