@@ -48,8 +48,14 @@ def approve_policy(terminal: Terminal, version: str) -> None:
 @command("rollback")
 @click.argument("name", required=False)
 def roll_back_policy(terminal: Terminal, name: str | None) -> None:
-    """Take the newest version out, so that the one before governs."""
-    _tell(terminal, terminal.client.roll_back_policy(name))
+    """Take the newest version out, so that the one before governs.
+
+    Without NAME, it is the policy that was applied last.
+    """
+    from brainloop.cli import render
+
+    client = terminal.client
+    terminal.show(client.roll_back_policy(name), lambda it: render.rollback(it, client.policies()))
 
 
 @command("list")

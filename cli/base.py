@@ -193,4 +193,4 @@ def _bad_input_exits(json: bool) -> Iterator[None]:
 def _print_json(value: object) -> None:
     import msgspec
 
-    click.echo(msgspec.json.format(msgspec.json.encode(value)).decode())
+    click.echo(msgspec.json.format(msgspec.json.encode(value)))  # UTF-8, whatever the locale

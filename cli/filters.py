@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -16,17 +16,24 @@ if TYPE_CHECKING:
 F = TypeVar("F", bound=Callable[..., Any])
 
 _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+_DAYS_AGO = {"today": 0, "yesterday": 1}
 _NAMES_LISTED = 10
 
 
 def moment(text: str, tz: str) -> datetime:
-    """A date, a time, a month's start, or an age such as 7d."""
+    """A date, a time, a month's start, `now`, `today`, `yesterday`, or an age such as 7d."""
     from brainloop.domain.values import zone_named
     from brainloop.ingest.times import parse_time
 
     zone = zone_named(tz)
+    now = datetime.now(UTC)
+    if text == "now":
+        return now
+    if text in _DAYS_AGO:
+        day = now.astimezone(zone).date() - timedelta(_DAYS_AGO[text])
+        return datetime.combine(day, time(), zone).astimezone(UTC)
     if age := re.fullmatch(r"(\d{1,4})([mhdw])", text):
-        return datetime.now(UTC) - timedelta(**{_UNITS[age[2]]: int(age[1])})
+        return now - timedelta(**{_UNITS[age[2]]: int(age[1])})
     try:
         return parse_time(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text, zone)
     except BrainLoopError:
@@ -74,7 +81,7 @@ zone_option = click.option(
     help="The zone of dates and times, such as Europe/Berlin.",
 )
 period = options(
-    time_option("--since", callback=_period_end, help="A date, a time, or an age such as 7d."),
+    time_option("--since", callback=_period_end, help="A date, a time, `today`, or an age: 7d."),
     time_option("--until", callback=_period_end, help="Up to this moment, and not including it."),
     zone_option,
 )
@@ -127,6 +134,10 @@ def _names_in(
     for what in ("agent", "action", "model"):
         if query.get(what):
             yield what, query[what], groups(what)
+    if query.get("policy"):
+        versions = groups("policy")
+        names = {it.rpartition("@")[0] for it in versions}
+        yield "policy", query["policy"], [*sorted(names), *versions]
     for key, value in query.get("tags", {}).items():
         values = groups(f"tag:{key}")
         yield "tag", f"{key}={value}", [f"{key}={it}" for it in values] or groups("tag")

@@ -1,5 +1,8 @@
 """The commands, in the order that `--help` lists them."""
 
+import io
+import sys
+
 import click
 
 from brainloop.cli import (
@@ -67,3 +70,5 @@ def main(**_: object) -> None:
 
     A command exits with 0, with 1 if a check found something, or with 2 on bad input.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # users' text can be beyond the locale's
+        sys.stdout.reconfigure(errors="replace")

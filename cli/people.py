@@ -203,13 +203,17 @@ def _check_agent(terminal: Terminal, agent: str) -> None:
 
 @command()
 @time_option("--from", "start", required=True, help="A time, or an age such as 2h.")
-@time_option("--to", "end", required=True, help="When it was over.")
+@time_option("--to", "end", required=True, help="When it was over, or `now`.")
 @zone_option
 @click.option("--agent", metavar="NAME", help="All agents, unless given.")
 @_reason
 def outage(terminal: Terminal, start: datetime, end: datetime, tz: str, **fields: Any) -> None:
     """Declare downtime, for KPIs and SLAs."""
-    declared = terminal.client.outage(start, end, **fields)
-    terminal.show(declared, lambda it: click.echo(f"Recorded an outage of {it.end - it.start}."))
+    from brainloop.sdk.wording import figure
+
+    if end <= start:
+        raise click.UsageError("--to must be later than --from.")
+    told = f"Recorded an outage of {figure((end - start).total_seconds(), 'seconds')}."
+    terminal.show(terminal.client.outage(start, end, **fields), lambda _: click.echo(told))
     if fields["agent"]:
         _check_agent(terminal, fields["agent"])

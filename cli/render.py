@@ -70,6 +70,8 @@ def answer(it: views.Answer) -> None:
         say(f"There is no intent {it.id} yet. This is kept until it arrives.", "yellow")
     else:
         console.print(Text.assemble(f"{printable(it.id)} is now ", state_text(it.state), "."))
+    if it.contracts:
+        say("The action runs as soon as its agent is running this intent.", "dim")
 
 
 def policy(view: views.PolicyView) -> None:
@@ -86,6 +88,17 @@ def policy(view: views.PolicyView) -> None:
             say(f"It takes precedence over {other}.", "yellow")
         for other in view.overridden_by:
             say(f"The newer {other} takes precedence over it.", "yellow")
+
+
+def rollback(retired: views.PolicyView, versions: list[views.PolicyView]) -> None:
+    policy(retired)
+    if retired.waits:
+        return
+    left = [it for it in versions if it.name == retired.name and it.status == "enforcing"]
+    if left:
+        policy(left[-1])
+    else:
+        say(f"No version of {retired.name} is left. An agent with no policy cannot act.", "yellow")
 
 
 def policies(versions: list[views.PolicyView]) -> None:

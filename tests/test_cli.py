@@ -1,8 +1,11 @@
 import json
+from datetime import time, timedelta
+from zoneinfo import ZoneInfo
 
 import pytest
 from click.testing import CliRunner
 
+from brainloop.cli.filters import moment
 from brainloop.cli.main import main
 from tests.support import ROOT, SUPPORT_POLICY, looked_up, refund, run_cli
 
@@ -46,7 +49,10 @@ def test_a_policy_that_needs_a_second_person(cli, tmp_path):
     assert "ERR_SELF_APPROVAL" in cli("policy", "approve", "p@1", "--actor", "ana", code=2).stderr
     assert cli("policy", "approve", "p@1", "--actor", "bo", "--json").json["status"] == "enforcing"
     assert cli("policy", "show", "p").stdout == file.read_text()
-    cli("policy", "rollback")
+    file.write_text("name: p\naliases: {ops: [a@example.com]}\ntimezone: Europe/Berlin\n")
+    cli("policy", "apply", file)
+    assert "p@1 governs" in cli("policy", "rollback").stdout
+    assert "No version of p is left" in cli("policy", "rollback").stdout
     assert "retired" in cli("policy", "list").stdout
 
 
@@ -92,9 +98,26 @@ def test_a_misspelt_name_does_not_pass_for_nothing_happened(client, cli):
     assert "Did you mean 'support'?" in cli("halt", "--agent", "suport").stderr
     assert "Did you mean 'site=ningbo'?" in cli("list", "--tag", "sight=ningbo").stderr
     assert "There are: look_up_order." in cli("kpi", "--by", "day", "--action", "x").stderr
+    assert "Did you mean 'support'?" in cli("list", "--policy", "suport").stderr
     assert "'defualt' has no intents" in cli("list", "--project", "defualt").stderr
     assert cli("list", "--agent", "support", "--state", "failed").stderr == ""
     assert cli("halt", "--agent", "support").stderr == ""
+
+
+def test_a_day_by_name_starts_at_midnight_in_the_zone():
+    zone = ZoneInfo("Asia/Shanghai")
+    yesterday, now = (moment(it, zone.key).astimezone(zone) for it in ("yesterday", "now"))
+    assert yesterday.time() == time()
+    assert timedelta(days=1) <= now - yesterday < timedelta(days=2, minutes=1)
+
+
+def test_text_that_the_locale_lacks_is_no_error(client, folder):
+    client.open_intent("退款", id="i1", agent="support")
+    show, latin = ("--data", folder, "show", "i1"), CliRunner(charset="latin-1")
+    assert "??" in latin.invoke(main, [*map(str, show)], catch_exceptions=False).stdout
+    assert (
+        json.loads(latin.invoke(main, [*map(str, show), "--json"]).stdout_bytes)["goal"] == "退款"
+    )
 
 
 def test_users_text_cannot_drive_the_terminal(client, cli):
