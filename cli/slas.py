@@ -186,4 +186,3 @@ webhooks = click.Group(
     [add_webhook, list_webhooks, ping_webhook, remove_webhook],
     help="Say where alerts go.",
 )
-SECTIONS = {"Administer": [sla, webhooks]}

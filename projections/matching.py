@@ -25,3 +25,10 @@ def tagged(
         for value, key in lower.items()
         if key in alike
     }
+
+
+def tag_names(clickhouse: ClickHouse, project: str) -> list[str]:
+    sql = """SELECT DISTINCT arrayJoin(mapKeys(tags)) AS name FROM intents
+             WHERE project = {project:String} LIMIT 10000"""
+    rows = clickhouse.query([sql], {"project": project}, fresh=True).tables[0]
+    return [row["name"] for row in rows]
