@@ -54,11 +54,10 @@ class Condition:
         self.needs: dict[str, set[str | None]] = {}  # what an evaluation must be given
         self.names: dict[str, set[str | None]] = {}  # as the author wrote them
         for variable, field in reads(self._tree):
-            if variable in (*VARIABLES, COUNTS):
+            written = "results" if variable == COUNTS else variable
+            if written in VARIABLES:
                 self.needs.setdefault(variable, set()).add(field)
-                self.names.setdefault("results" if variable == COUNTS else variable, set()).add(
-                    field
-                )
+                self.names.setdefault(written, set()).add(field)
 
     def fits(self, variables: Mapping[str, Json]) -> bool:
         return not self._copies or footprint.fits(self._tree, variables, CONDITION_BYTES)
@@ -130,6 +129,8 @@ def mistake_in(source: str) -> str | None:
     except RuntimeError as error:
         if unknown := re.search(r"undeclared reference to '([^']+)'", str(error)):
             return f"{unknown[1]!r} is not a known variable or function"
+        if "maximum number of ERROR issues" in str(error):  # the checker gave up before the end
+            return "it is too long to be checked: split it up"
     return None
 
 

@@ -29,6 +29,7 @@ def mistakes(policy: Policy, written: Any) -> Mistakes:
         yield ("timezone",), error.message
     for name in policy.stages:
         path, stage = ("stages", name), policy.stage(name)
+        yield from _left_empty(path, written["stages"][name] or {}, "requires", "actions")
         yield from _undeclared((*path, "next"), "stage", stage.next, policy.stages)
         yield from _undeclared((*path, "actions"), "action", stage.actions or (), policy.actions)
         yield from _expression(policy, (*path, "requires"), stage.requires, _OF_STEP)
@@ -37,6 +38,7 @@ def mistakes(policy: Policy, written: Any) -> Mistakes:
     for name, action in policy.actions.items():
         if written["actions"][name].get("fallback_plan") == {}:
             yield ("actions", name, "fallback_plan"), "empty plan: say at least `retry_times: 0`."
+        yield from _left_empty(("actions", name), written["actions"][name], "check")
         yield from _action(policy, name, action)
     for n, quota in enumerate(policy.quotas):
         yield from _quota(policy, ("quotas", n), quota)
@@ -50,6 +52,12 @@ def mistakes(policy: Policy, written: Any) -> Mistakes:
 def suggestion(name: str, known: Iterable[str]) -> str:
     close = get_close_matches(name, sorted(set(known) - {name}), n=1, cutoff=0.7)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def _left_empty(path: Path, section: Object, *keys: str) -> Mistakes:
+    for key in keys:
+        if key in section and section[key] is None:
+            yield (*path, key), f"`{key}` is empty, and so holds nothing back: fill it in."
 
 
 def _action(policy: Policy, name: str, action: Action) -> Mistakes:

@@ -82,6 +82,8 @@ def _naming(code: str, field: str) -> str:
 
 
 def _constraints(request: ActionRequest, action: Action, of_intent: Object, deny: Deny) -> Object:
+    if not (action.ceilings or of_intent or request.constraints):
+        return {}
     merged, loosened = constraint_rules.merge(action.ceilings, of_intent, request.constraints)
     for name, most in constraint_rules.out_of_bounds(merged | request.constraints):
         deny(_naming("ERR_CONSTRAINT_INVALID", name), f"{name} must be above 0, at most {most}.")
