@@ -207,7 +207,6 @@ def api(reader, server):
 
     reader.client.apply_policy(SUPPORT_POLICY)
     reader.stand_ins['"r1", "action_id": "…"'] = contract
-    reader.stand_ins["{…}}, …]"] = '{"id": "d2", "kind": "reason", "reason": "Found."}}]'
     reader.blocks["POST /v1/"] = requests
     yield
     assert reader.client.intent("i1").results["look_up_order"]
@@ -291,15 +290,25 @@ def gates(reader, server):
 
 @scene("docs/deployment.md")
 def deployment(reader, server):
-    def use_services():
+    def on_the_services(code):
         reader.setenv("BRAINLOOP_DATA", "node")
         reader.fixture("postgres")
         reader.fixture("kafka")
+        reader.shell(code)
+        assert "no divergence" in reader.command(["replay", "demo-backups-2", "--from", "kafka"])
 
-    reader.lines["export $(cat .services/env)"] = use_services
+    def on_one_machine(code):
+        for name in ("DATA", "STORE", "KAFKA"):
+            reader.setenv(f"BRAINLOOP_{name}", "")
+        with brainloop.open() as client:
+            client.open_intent("Refund W1", id="i1", agent="support", subject="ana")
+        reader.shell(code)
+        assert "Refund W1" in reader.command(["show", "i1", "--data", "restored"])
+
+    reader.lines["export $(cat .services/env)"] = lambda: None  # the fixtures do that
     reader.stand_ins[".venv/bin/brainloop demo"] = "brainloop demo --no-serve"
+    reader.blocks |= {".services/env": on_the_services, "brainloop backup": on_one_machine}
     yield
-    assert "no divergence" in reader.command(["replay", "demo-backups-2", "--from", "kafka"])
 
 
 @scene("docs/kpis.md", "demo")
