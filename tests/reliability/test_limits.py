@@ -138,7 +138,7 @@ def test_a_costly_rule_is_stopped(server, rule):
             answer = client.propose(intent, act("work", {"text": "a" * 100 + "b"}))
         assert (answer.ruling, answer.rule) == ("rejected", "r")
     else:
-        assert "could copy one value" in applied.json()["detail"]
+        assert applied.json()["code"] == "ERR_POLICY_INVALID"
     assert cpu_s(server) - before < CPU_S
 
 
