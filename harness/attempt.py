@@ -150,7 +150,8 @@ class Attempt:
         if self._event_loop is None:
             return finish(coroutine)
         if self._event_loop.is_closed():
-            coroutine.close()  # it cannot be sent, and Python would warn of it
+            coroutine.close()  # or Python would warn that it was never awaited
+            raise RuntimeError("Its event loop has ended.")
         return asyncio.run_coroutine_threadsafe(coroutine, self._event_loop).result(seconds)
 
 

@@ -39,17 +39,13 @@ class LateCalls:
         earlier = self._running and self._running.get(_key(attempt.contract))
         if not earlier:
             return
-        running = not await attempt.link.pace.wait(earlier, attempt.left_s)
-        if running or earlier.result():
-            name, fate = (
-                attempt.contract.action_type,
-                "is still running" if running else "has ended",
-            )
-            raise ActionFailed(
-                f"{name} was not started again: the same call was late before, and {fate}.",
-                code="ERR_EARLIER_CALL",
-                retryable=running,
-            )
+        name = attempt.contract.action_type
+        if not await attempt.link.pace.wait(earlier, attempt.left_s):
+            message = f"The same call of {name} was late, and is still running."
+            raise ActionFailed(message, code="ERR_EARLIER_CALL")
+        if earlier.result():
+            message = f"The same call of {name} was late, and has now returned."
+            raise ActionFailed(message, code="ERR_EARLIER_CALL", retryable=False)
 
 
 def _key(contract: Contract) -> str:

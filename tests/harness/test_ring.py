@@ -1,3 +1,4 @@
+import os
 import random
 import subprocess
 import sys
@@ -83,6 +84,15 @@ def test_after_a_power_cut_it_opens_and_holds_only_whole_entries(tmp_path, seed)
         assert [it.number for it in unshipped(ring)] == [it.number for it in kept] + added
 
 
+def test_a_report_that_could_not_be_sent_is_synced_however_large(harness, tmp_path, monkeypatch):
+    link, synced = Link(log=ReportLog(tmp_path / "ring")), set()
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.add(os.fstat(descriptor).st_ino))
+    harness.add("act", lambda: "x" * 5000)
+    link.log.postpone(run(harness, link=link).id)
+    assert synced == {it.stat().st_ino for it in (tmp_path, *tmp_path.iterdir())}
+    assert len(synced) == 3
+
+
 def test_another_file_is_not_taken_for_a_ring(tmp_path):
     (tmp_path / "notes").write_text("Not a ring at all.")
     with pytest.raises(BrainLoopError, match="not this ring"):
@@ -106,7 +116,8 @@ def test_no_credential_is_logged_and_no_output_outlasts_shipping(harness, tmp_pa
     assert (line.shipped, line.output_hash) == (True, report.output_hash)
 
 
-def test_a_full_log_refuses_work_until_it_is_shipped(harness, tmp_path, monkeypatch):
+@pytest.mark.parametrize("outage", ["ERR_UNAVAILABLE", "ERR_TOO_MANY"])
+def test_a_full_log_refuses_work_until_it_is_shipped(harness, tmp_path, monkeypatch, outage):
     monkeypatch.setattr(log, "BACKLOG", 3)
     link, sent = Link(log=ReportLog(tmp_path / "ring")), []
     harness.add("act", lambda: None)
@@ -114,7 +125,7 @@ def test_a_full_log_refuses_work_until_it_is_shipped(harness, tmp_path, monkeypa
     assert [it.error_code for it in reports] == [None, None, None, "ERR_LOG_FULL"]
 
     async def down(report, intent_id):
-        raise BrainLoopError("ERR_UNAVAILABLE", "Down.")
+        raise BrainLoopError(outage, "Not now.")
 
     async def up(report, intent_id):
         sent.append(report)
