@@ -32,12 +32,9 @@ class WhatIfLoop:
         self._opened = opened = case.history[0].stamp
         self._at_ns = min([opened.at_ns, *(at_ns for _, at_ns in case.span_starts.values())])
         context = Context(Stamp(self._at_ns, opened.actor), self, policy, None, case.previous_turn)
-        intent = replace(
-            case.intent,
-            observed=False,
-            gated=case.intent.gated or case.intent.observed,
-            in_shadow=case.intent.in_shadow and not new_brain,  # it would take inferred steps only
-        )
+        intent = replace(case.intent, observed=False, gated=case.intent.gated or bool(case.story))
+        if new_brain:  # it proposes whole steps, as under a runner
+            intent = replace(intent, gated=False, in_shadow=False)
         entries = decide(None, intent, context)
         self.events: list[tuple[Event, int]] = [(it.event, self._at_ns) for it in entries]
         self.loop = entries[-1].loop

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 import brainloop
+from brainloop.domain.loop import Stamp
 from brainloop.ingest.importer import Importer
 from brainloop.ingest.transcripts import Options
 from brainloop.store import erasure
@@ -127,6 +128,18 @@ def test_an_archive_does_not_revive_what_was_named_and_erased_while_it_ran(
     monkeypatch.setattr(Archive, "write", meanwhile)
     assert client.archive(datetime.now(UTC)).intents == 0
     assert TEXT not in json.dumps(client.events(TRACE))
+
+
+def test_a_trace_that_lost_one_of_its_two_keys_can_be_given_up(client, send, folder):
+    send(ROOT | {"traceId": "cd" * 16})  # the next trace begins under a key of its own
+    send(tool(2))
+    send(ROOT)
+    with store_of(folder) as store:
+        store.keyring.destroy([client.events(TRACE)[0]["key_id"]])
+        assert erasure.abandon_keys(Committer(store), "default", Stamp(1, "ana")) == 1
+
+    assert client.verify().ok
+    assert [client.intent(it).goal for it in (TRACE, "cd" * 16)] == ["[erased]", TEXT]
 
 
 def test_a_late_trace_of_an_erased_governed_intent_is_dropped(client, send, folder):

@@ -1,1 +1,0 @@
-from brainloop.domain.retention import *  # noqa: F403
