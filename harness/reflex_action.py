@@ -21,6 +21,7 @@ Actions = Mapping[str, Callable[..., object]]
 QUEUED = 1024
 HUNG_CALLS = 8
 _PATIENCE_S = 0.005  # how long the sensor's thread waits for an action
+_STUCK_NS = SECOND // 20
 _log = logging.getLogger(__name__)
 
 
@@ -45,19 +46,24 @@ class Actor:
     def __init__(self, actions: Actions, is_armed: Callable[[], bool]) -> None:
         self._actions, self._is_armed = actions, is_armed
         self._lock, self._slow = threading.Lock(), Queue[Turn | None]()
+        self._caught_up = threading.Event()
+        self._latest: tuple[Future[None], int]  # a call, and when it began
         self._hung: list[Future[None]] = []
         self._thread = threading.Thread(target=self._watch, name="reflex-action", daemon=True)
         self._thread.start()
         atexit.register(self.close)
 
     def act(self, turn: Turn) -> None:
+        """Waits a moment: a caller that went on at once would keep the GIL from the action."""
         with self._lock:
             if self._slow.unfinished_tasks >= QUEUED:
                 _refuse(turn, f"{QUEUED} firings were waiting")
             elif self._slow.unfinished_tasks:
+                self._caught_up.clear()
                 self._slow.put(turn)
+                if not self._is_stuck():
+                    self._caught_up.wait(_PATIENCE_S)
             elif call := self._start(turn):
-                # A caller that went on at once would keep the GIL from the action.
                 if finish(BLOCKING.wait(call, _PATIENCE_S)):
                     self._conclude(turn, call)
                 else:
@@ -76,6 +82,13 @@ class Actor:
                 finish(BLOCKING.wait(call, turn.timeout_s))
                 self._conclude(turn, call)
             self._slow.task_done()
+            if not self._slow.unfinished_tasks:
+                self._caught_up.set()
+
+    def _is_stuck(self) -> bool:
+        """Whether waiting for the call under way would only hold up the samples."""
+        call, start_ns = self._latest
+        return not call.done() and time.perf_counter_ns() - start_ns > _STUCK_NS
 
     def _start(self, turn: Turn) -> Future[None] | None:
         def run() -> None:
@@ -94,6 +107,7 @@ class Actor:
             _refuse(turn, f"{HUNG_CALLS} earlier calls still hang")
         else:
             turn.call = threads.start(run)
+            self._latest = turn.call, turn.start_ns
         return turn.call
 
     def _conclude(self, turn: Turn, call: Future[None]) -> None:
