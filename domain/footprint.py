@@ -15,7 +15,7 @@ from brainloop.domain.values import Json
 
 _ITERATIONS = 10_000  # the library's own limit, over all the macros of a condition
 _VALUE_BYTES = 24
-_LONG_NAME = 256
+_LONG_NAME = 256  # of a field; each error for a missing one holds a copy
 _CHOICE = "_?_:_"
 # These give a number, a time or a boolean. Any other function is taken to copy its arguments.
 _SMALL = frozenset(
@@ -117,7 +117,7 @@ class _Estimate:
                 return self.of(added, scope, times)
         parts = [self.of(it, scope, times) for it in node.parts]
         if node.kind == "field":
-            self._take(times * len(node.text))  # the error for a missing key quotes it
+            self._take(times * len(node.text))
             return parts[0].field(node.text)
         if node.kind == "collection":
             made = self._take(times * _VALUE_BYTES) + self._copy(parts)
@@ -141,7 +141,7 @@ class _Estimate:
             case _ if function in _SMALL:
                 return _Part([0], times)
             case "_[_]", [nest, key]:
-                self._copy([key])
+                self._copy([key])  # into the error, if it is missing
                 return replace(nest.items(keys=False)[0], picks=times)
             case "_?_:_", [_, *either]:
                 return _Part(made=self._copy(either))

@@ -111,9 +111,8 @@ class Judgement:
     def _may_enter(self, here: str, there: str) -> bool:
         requires = self._policy.stage(there).requires
         step = replace(self._proposal.decision, stage=here, next_stage=there)
-        return not requires or _passes(
-            Scope(self._loop, self._policy, self._earlier, step), requires
-        )
+        scope = Scope(self._loop, self._policy, self._earlier, step)
+        return requires is None or _passes(scope, requires)
 
     def _check_evidence(self) -> None:
         for cited in self._step.evidence:
