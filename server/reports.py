@@ -77,8 +77,8 @@ class Reports(Evidence):
         self, caller: Caller, sla: Sla, month: date, now_ns: int, basis: Basis | None
     ) -> SlaReport:
         scope, versions = scope_of(self, caller.project, now_ns), self._project(caller).versions
-        policies = [it.policy for it in versions.values() if it.stamp.at_ns <= now_ns]
-        made = report(self.clickhouse, scope, sla, month, basis, policies)
+        known_then = [it for it in versions.values() if it.stamp.at_ns <= now_ns]
+        made = report(self.clickhouse, scope, sla, month, basis, known_then)
         for it in made.incidents:
             it.goal = it.goal or goal_of(self, caller, it.intent_id)
             it.diagnosis = self._diagnosis(caller, it)

@@ -1,6 +1,6 @@
 """One month of an SLA."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import date
 from fractions import Fraction
 from functools import partial
@@ -8,7 +8,7 @@ from itertools import chain, groupby, zip_longest
 
 import msgspec
 
-from brainloop.domain.policy import Policy
+from brainloop.domain.project import Version
 from brainloop.domain.sla import (
     Counts,
     Exclusion,
@@ -37,7 +37,7 @@ from brainloop.domain.values import Object, digest, from_ns
 from brainloop.projections import past
 from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.downtime import Scope
-from brainloop.projections.sla import words
+from brainloop.projections.sla import names, words
 from brainloop.projections.sla.counting import BySegment, Counter, Downtime, overlap_s
 from brainloop.projections.sla.measures import MEASURES
 
@@ -58,11 +58,11 @@ def report(
     sla: Sla,
     month: date,
     basis: Basis | None,
-    policies: Sequence[Policy],
+    versions: Sequence[Version],
 ) -> SlaReport:
     """With a `basis`, it depends on nothing but its arguments and the events which that covers."""
     scope = msgspec.structs.replace(scope, beats=None) if basis else scope
-    job = partial(_report, clickhouse, scope, sla, month, basis, policies)
+    job = partial(_report, clickhouse, scope, sla, month, basis, versions)
     return past.computed_at(clickhouse, scope.project, basis.size, job) if basis else job(None)
 
 
@@ -72,7 +72,7 @@ def _report(
     sla: Sla,
     month: date,
     basis: Basis | None,
-    policies: Sequence[Policy],
+    versions: Sequence[Version],
     table: str | None,
 ) -> SlaReport:
     both = segments(sla, months_on(month, -1), months_on(month, 1))
@@ -85,7 +85,8 @@ def _report(
         results.append(period.result(objective, counts, unfiltered))
     outcomes, outages = [it.outcome for it in results], _interruptions(down, period, scope.now_ns)
     start_ns, end_ns = period.all[0].start_ns, period.all[-1].end_ns
-    warnings = list(_unknown_names(counter, sla, policies, period, results))
+    idle = [it for it, result in zip(sla.objectives, results, strict=True) if not result.total]
+    warnings = list(names.unknown(counter, sla, idle, versions))
     warnings += [f"{month:%B %Y} has not begun."] * (scope.now_ns < start_ns)
     return SlaReport(
         name=sla.name,
@@ -188,36 +189,6 @@ def _numbers(objective: Objective, counts: Counts) -> Object:
         "unwatched_s": plain(counts.unwatched),
         "value": None if value is None else float(value),
     }
-
-
-def _unknown_names(
-    counter: Counter,
-    sla: Sla,
-    policies: Sequence[Policy],
-    period: _Month,
-    results: list[ObjectiveResult],
-) -> Iterator[str]:
-    """A warning, and no error: an SLA can be written before its agent has done anything."""
-
-    def unknown(what: str, name: str, declared: list[str], agent: str | None) -> list[str]:
-        nearest = counter.nearest(what, name, declared, agent)
-        return [] if nearest == name else [words.unknown_name(what, name, nearest, agent)]
-
-    agent = sla.agent
-    if not period.count("intents", period.all):
-        agents = [name for it in policies for name in it.agents]
-        if agent and (warnings := unknown("agent", agent, agents, None)):
-            yield from warnings
-            agent = None
-        for name, value in sla.tags.items():
-            yield from unknown("tag", f"{name}={value}", [], agent)
-    its = [it for it in policies if not (agent and it.agents) or agent in it.agents]
-    actions = [name for it in its for name in it.actions]
-    idle = (
-        it.action for it, result in zip(sla.objectives, results, strict=True) if not result.total
-    )
-    for action in dict.fromkeys(filter(None, idle)):
-        yield from unknown("action", action, actions, agent)
 
 
 def _incidents(

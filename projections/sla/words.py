@@ -132,12 +132,6 @@ def summary(outcomes: list[Outcome], final: bool) -> str:
     return f"{text.capitalize()}." if final else f"So far {text}."
 
 
-def unknown_name(what: str, name: str, nearest: str | None, agent: str | None) -> str:
-    whose = f"Agent {agent!r} has" if agent else "There is"
-    hint = f" The nearest is {nearest!r}." if nearest else ""
-    return f"{whose} no {what} {name!r} yet, so it selects nothing.{hint}"
-
-
 def service_hours(shifts: tuple[Hours, ...]) -> str:
     def days(numbers: tuple[int, ...]) -> str:
         runs = groupby(enumerate(numbers), key=lambda it: it[1] - it[0])
