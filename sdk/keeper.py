@@ -23,22 +23,22 @@ _RENEWALS_A_LEASE = 4
 _SHIP_EVERY_S = 2
 
 
-class Tenancy:
+class RunnerLease:
     """One runner's lease on one intent."""
 
     def __init__(self, keeper: "Keeper", intent_id: str, lease: Lease) -> None:
-        self._keeper, self._intent_id, self.lease = keeper, intent_id, lease
+        self._keeper, self._intent_id, self.terms = keeper, intent_id, lease
         self.held = self.inherited = False
         self.renew_at = 0.0
 
     def learn(self, holder: Holder) -> None:
-        self.held = holder.runner == self.lease.runner
+        self.held = holder.runner == self.terms.runner
         self.inherited = self.held and (self.inherited or holder.inherited)
-        self.renew_at = time.monotonic() + self.lease.seconds / _RENEWALS_A_LEASE
+        self.renew_at = time.monotonic() + self.terms.seconds / _RENEWALS_A_LEASE
         self._keeper.keep(self)
 
     def request(self, do: Literal["take", "renew", "release"]) -> LeaseRequest:
-        return LeaseRequest(intent_id=self._intent_id, lease=self.lease, do=do)
+        return LeaseRequest(intent_id=self._intent_id, lease=self.terms, do=do)
 
     async def take(self) -> Holder:
         [holder] = await self._keeper.send([self.request("take")])
@@ -52,7 +52,7 @@ class Tenancy:
     async def abandon(self, *, reachable: bool) -> None:
         """Lets it lapse at once, so that the next runner knows to look for what was left."""
         if self._let_go() and reachable:
-            self.lease = Lease(runner=self.lease.runner, seconds=0)
+            self.terms = Lease(runner=self.terms.runner, seconds=0)
             with suppress(BrainLoopError):
                 await self._keeper.send([self.request("renew")])
 
@@ -68,20 +68,20 @@ class Keeper:
     def __init__(self, connection: "Connection") -> None:
         self._connection, self._lock = connection, threading.Lock()
         self._busy = threading.Lock() if connection.pace is BLOCKING else nullcontext()
-        self._held: set[Tenancy] = set()
+        self._held: set[RunnerLease] = set()
         self._ship_at: float | None = None
         self._worker: threading.Thread | asyncio.Task[None] | None = None
 
     async def send(self, requests: list[LeaseRequest]) -> list[Holder]:
         return await self._connection.call(LEASES, LeaseRequests(leases=requests))
 
-    def keep(self, tenancy: Tenancy) -> None:
+    def keep(self, lease: RunnerLease) -> None:
         with self._lock:
-            if tenancy.held:
-                self._held.add(tenancy)
+            if lease.held:
+                self._held.add(lease)
                 self._start()
             else:
-                self._held.discard(tenancy)
+                self._held.discard(lease)
 
     def ship_later(self) -> None:
         with self._lock:
@@ -130,12 +130,12 @@ class Keeper:
             await self._ship()
         return True
 
-    async def _renew(self, due: list[Tenancy]) -> None:
+    async def _renew(self, due: list[RunnerLease]) -> None:
         asked = [it.renew_at for it in due]
         holders = await self.send([it.request("renew") for it in due]) if due else []
-        for tenancy, renew_at, holder in zip(due, asked, holders, strict=True):
-            if tenancy.held and tenancy.renew_at == renew_at:  # else its runner has newer word
-                tenancy.learn(holder)
+        for lease, renew_at, holder in zip(due, asked, holders, strict=True):
+            if lease.held and lease.renew_at == renew_at:  # else its runner has newer word
+                lease.learn(holder)
 
     async def _ship(self) -> None:
         self._ship_at = None

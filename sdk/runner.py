@@ -22,7 +22,7 @@ from brainloop.harness.executor import Harness
 from brainloop.sdk import operations
 from brainloop.sdk.briefing import Brain, Briefing
 from brainloop.sdk.connection import Connection, new_id
-from brainloop.sdk.keeper import Tenancy
+from brainloop.sdk.keeper import RunnerLease
 from brainloop.sdk.link import RunnerLink
 from brainloop.sdk.running import CHANGE, LONG_POLL_S, announce_wait
 
@@ -56,7 +56,7 @@ class Runner:
         self._connection, self._pace, self._intent = connection, connection.pace, intent
         self._brain, self._harness, self._environment = brain, harness, environment
         lease = Lease(runner=new_id(), seconds=lease_s)
-        self._tenancy = Tenancy(connection.keeper, intent.id, lease)
+        self._lease = RunnerLease(connection.keeper, intent.id, lease)
         self._results: dict[str, list[Json]] = defaultdict(list)
         self._done: list[Done] = []
         self._actions: dict[str, Allowed] = {}
@@ -71,9 +71,9 @@ class Runner:
             await self._patiently(self._open)
             while self._view.state not in ENDINGS and (await self._advance() or await self._wait()):
                 pass
-            await self._tenancy.release()
+            await self._lease.release()
         except BaseException as error:
-            await self._tenancy.abandon(reachable=not _is_outage(error))
+            await self._lease.abandon(reachable=not _is_outage(error))
             raise
         return replace(self._view, results=dict(self._results), done=self._done)
 
@@ -81,7 +81,7 @@ class Runner:
         intent = self._intent
         await self._connection.ship(intent.id)  # a dead runner may have left the truth there
         try:
-            lease = self._tenancy.lease
+            lease = self._lease.terms
             self._hear(await self._connection.send(intent, view=ViewQuery(), lease=lease))
         except BrainLoopError as error:
             if error.code != "ERR_ID_REUSED":
@@ -98,9 +98,9 @@ class Runner:
         view = self._view
         if self._halted or view.state == "paused" or not (view.running or view.state == "running"):
             return False
-        if not self._tenancy.held:
+        if not self._lease.held:
             return await self._contend()
-        if self._tenancy.inherited:
+        if self._lease.inherited:
             await self._take_stock([it.contract for it in view.running if it.claimed])
             return True
         if issued := [it.contract for it in view.running if not it.claimed]:
@@ -109,9 +109,9 @@ class Runner:
 
     async def _contend(self) -> bool:
         """Takes the lease, if need be once it lapses. False if its holder turns out to be alive."""
-        before, rival = self._rival, await self._patiently(self._tenancy.take)
-        self._rival = None if self._tenancy.held else rival
-        if self._tenancy.held:
+        before, rival = self._rival, await self._patiently(self._lease.take)
+        self._rival = None if self._lease.held else rival
+        if self._lease.held:
             await self._patiently(partial(self._connection.ship, self._intent.id))
             await self._watch(0)
         elif self._left_s > 0:
@@ -130,11 +130,11 @@ class Runner:
             else:
                 message = "Its runner stopped before it reported."
                 await self._send(report_of(contract, "UNKNOWN", "ERR_RUNNER_LOST", message))
-        self._tenancy.inherited = False
+        self._lease.inherited = False
 
     async def _wait(self) -> bool:
         """True once something has changed, and false when the time for waiting is up."""
-        await self._patiently(self._tenancy.release)
+        await self._patiently(self._lease.release)
         version, halted = self._view.version, self._halted
         if self._view.waiting and self._left_s > 0:
             announce_wait(self._view.id, self._view.waiting[0].message)
@@ -163,7 +163,7 @@ class Runner:
             decision,
             id=new_id(),
             based_on=self._view.version,
-            environment=decision.environment or self._surroundings,
+            environment=self._surroundings or decision.environment,  # what it was really shown
         )
         answer = await self._send(stamped)
         if answer is None:
@@ -201,7 +201,7 @@ class Runner:
 
     async def _send(self, command: object) -> Answer | None:
         news = ViewQuery(since=self._view.version, known_policy=self._view.policy)
-        lease = self._tenancy.lease
+        lease = self._lease.terms
         send = partial(self._connection.send, command, self._view.id, view=news, lease=lease)
         try:
             reply = await self._patiently(send)
@@ -247,7 +247,7 @@ class Runner:
 
     def _hear(self, reply: Reply) -> Answer | None:
         if reply.lease:
-            self._tenancy.learn(reply.lease)
+            self._lease.learn(reply.lease)
         if reply.intent:
             self._absorb(reply.intent)
         return reply.answer

@@ -170,3 +170,11 @@ def test_a_web_page_in_place_of_the_api_is_named_as_that():
 def test_a_runner_cannot_call_its_intent_a_gate_s(client):
     with pytest.raises(BrainLoopError, match="no option 'gated'"):
         Desk().run(client, gated=True)
+
+
+def test_a_brain_cannot_replace_the_environment_that_it_was_shown(client):
+    def brain(briefing):
+        return briefing.give_up(reason="No.", environment={"shift": "day"})
+
+    Desk().run(client, brain=brain, environment={"shift": "night"})
+    assert client.events("i1")[1]["content"]["environment"] == {"shift": "night"}

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 from brainloop.domain.commands import Intent, ModelCall
+from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Object
 from brainloop.harness.executor import Harness
 from brainloop.harness.pace import BLOCKING, CONCURRENT, finish
@@ -40,6 +41,9 @@ class FrameworkGate:
         of the framework's context.
         """
         check_intent_fields(fields.keys() - {"id", "goal"})
+        if not isinstance(usd_per_million, Mapping | None):
+            message = 'A gate takes `usd_per_million` by model: {"my-model": (0.40, 1.60)}.'
+            raise BrainLoopError("ERR_INVALID", message)
         client, harness = client or Client(), harness or Harness()
         connection = (client.core if isinstance(client, Client) else client).connection
         wait_s = math.inf if wait is True else float(wait)

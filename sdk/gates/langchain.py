@@ -78,14 +78,14 @@ class LangChainGate(FrameworkGate, AgentMiddleware[_State, Any, Any]):
 
     def wrap_model_call(self, request: ModelRequest[Any], handler: Callable[..., Any]) -> Any:
         response = handler(request)
-        finish(self._answered(self._blocking, request.state, response.result))
+        finish(self._responded(self._blocking, request.state, response.result))
         return response
 
     async def awrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[..., Any]
     ) -> Any:
         response = await handler(request)
-        await self._answered(self._gate, request.state, response.result)
+        await self._responded(self._gate, request.state, response.result)
         return response
 
     def wrap_tool_call(self, request: ToolCallRequest, handler: Callable[..., Any]) -> Any:
@@ -157,7 +157,7 @@ class LangChainGate(FrameworkGate, AgentMiddleware[_State, Any, Any]):
             config, asked.text if asked else None, id=named and name, conversation=thread
         )
 
-    async def _answered(self, gate: Gate, state: Any, messages: list[Any]) -> None:
+    async def _responded(self, gate: Gate, state: Any, messages: list[Any]) -> None:
         await self._spend(gate, _field(state, _KEY) or await self._current(gate, state), messages)
 
     async def _finish(self, gate: Gate, state: Any) -> None:

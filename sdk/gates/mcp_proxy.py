@@ -169,7 +169,7 @@ class McpProxy(FrameworkGate):
             reply = await waiting
         except asyncio.CancelledError:  # by the client, by `timeout_s` or by the session's end
             waiting.cancel()
-            await self._to_server(_cancellation(request["id"]))
+            self._write(_cancellation(request["id"]))  # a server that hangs may not be reading
             raise
         match reply:
             case {"result": {"resultType": "input_required"}}:
@@ -190,10 +190,14 @@ class McpProxy(FrameworkGate):
                 waiting.set_result(message)
 
     async def _to_server(self, message: Object) -> None:
+        self._write(message)
         if self._server.stdin:
             with suppress(ConnectionError):  # its end is noticed where its output is read
-                self._server.stdin.write(payloads.encode(message) + b"\n")
                 await self._server.stdin.drain()
+
+    def _write(self, message: Object) -> None:
+        if self._server.stdin:
+            self._server.stdin.write(payloads.encode(message) + b"\n")
 
 
 async def _start(command: Sequence[str]) -> asyncio.subprocess.Process:

@@ -79,9 +79,10 @@ def test_a_blocking_run_refuses_an_async_client(nowhere, shop):
         LangChain(brainloop.AsyncClient(nowhere, "key"), shop.tools, [LOOK]).start()
 
 
-def test_a_misspelt_option_is_refused(client, shop):
-    with pytest.raises(BrainLoopError, match="shadwo"):
-        LangChain(client, shop.tools, [], shadwo=True).start()
+@pytest.mark.parametrize("option", ["shadwo", "usd_per_million"])
+def test_a_misspelt_or_misshapen_option_is_refused(client, shop, option):
+    with pytest.raises(BrainLoopError, match=option):
+        LangChain(client, shop.tools, [], **{option: (1, 2)}).start()
 
 
 def test_an_enforcing_gate_takes_no_leave_from_an_intent_in_shadow(client, shop):
