@@ -61,6 +61,6 @@ def imported(report: "ImportReport") -> None:
         say(held.format_map(found), "dim")
     if report.keys:
         say(
-            f"A record has no id or no time that was found. Its keys: {', '.join(report.keys)}. "
+            f"No id or no time was found in a record with the keys {', '.join(report.keys)}. "
             "Name one with --map id=KEY or --map time=KEY now: what is recorded cannot change."
         )

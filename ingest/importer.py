@@ -98,17 +98,18 @@ class Importer:
             else:
                 transcript = transcript_of(record, name, self._options)
                 if self._send is None and not self._report.keys:
-                    self._report.keys = self._keys_to_map(record.value)
+                    self._report.keys = self._keys_to_map(record.value, transcript)
                 has_messages = transcript.part or transcript.messages
                 if has_messages or at(record.value, "type") not in _BOOKKEEPING:
                     yield transcript
             progress(done_bytes + record.read_bytes)
 
-    def _keys_to_map(self, record: Json) -> list[str]:
-        if not isinstance(record, dict):
+    def _keys_to_map(self, record: Json, read: Transcript) -> list[str]:
+        if not isinstance(record, dict) or read.problem:
             return []
-        found = self._options.fields.of(record).values
-        return [] if "id" in found and "time" in found else list(islice(record, _KEYS_SHOWN))
+        named = read.key or "id" in self._options.fields.of(record).values
+        timed = read.start_ns or any(message.time_ns for message in read.messages)
+        return [] if named and timed else list(islice(record, _KEYS_SHOWN))
 
     def _check_mapping(self, files: list[Path]) -> None:
         """Before anything is recorded, since a run keeps the labels it first came with."""

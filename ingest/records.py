@@ -1,9 +1,10 @@
 """Finds the records in files and folders of JSON, JSON Lines and protobuf, gzipped or not."""
 
 import gzip
+import json
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from io import BufferedReader
+from io import BufferedReader, TextIOWrapper
 from itertools import chain
 from pathlib import Path
 from stat import S_ISDIR
@@ -16,7 +17,6 @@ from brainloop.domain.values import Json, Object
 
 _WHOLE = "the file"
 _LINES = (".jsonl", ".ndjson")
-_INDENTED = (b"[\n", b"[\r\n", b"{\n", b"{\r\n")
 _BINARY = (".pb", ".binpb")
 _SUFFIXES = tuple(plain + gz for plain in (".json", *_LINES, *_BINARY) for gz in ("", ".gz"))
 _TABLES = (".csv", ".tsv", ".xlsx", ".xls", ".ods")
@@ -69,7 +69,7 @@ def records_in(file: Path, is_run: IsRun) -> Iterator[Record]:
                 for record in _unwrapped(value, is_run):
                     record.read_bytes = raw.tell()
                     yield record
-    except (OSError, EOFError, zlib.error) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error) as error:
         position = f"after {record.position}" if record else _WHOLE
         yield Record(position, problem=f"It cannot be read to its end: {error}.")
     else:
@@ -83,28 +83,32 @@ def _values(stream: _Opened, name: str) -> Iterator[Record]:
         fits = len(data) <= limits.DOCUMENT_BYTES
         yield Record(_WHOLE, data) if fits else _parsed(_WHOLE, data, limits.DOCUMENT_BYTES)
         return
-    is_indented = stream.peek(1).startswith(_INDENTED)  # whatever its name says
-    lines = (_parsed(f"line {number}", line, limits.BODY_BYTES) for number, line in _lines(stream))
-    first = None if name.endswith(_LINES) and not is_indented else next(lines, None)
-    if first is None:
-        yield from lines
-    elif first.problem:
+    # PowerShell writes UTF-16. Bytes that are no text pass through, and spoil only their own line.
+    text = TextIOWrapper(stream, json.detect_encoding(stream.peek(4)), "surrogateescape")
+    lines, is_jsonl = _lines(text), name.endswith(_LINES)
+    if (top := next(lines, None)) is None:
+        return
+    records = (_parsed(f"line {n}", line, limits.BODY_BYTES) for n, line in chain([top], lines))
+    first = next(records)
+    if first.problem and (not is_jsonl or top[1].strip() in (b"[", b"{")):
         stream.seek(0)
         yield _parsed(_WHOLE, stream.read(limits.DOCUMENT_BYTES + 1), limits.DOCUMENT_BYTES)
-    elif second := next(lines, None):
-        yield from chain([first, second], lines)
+    elif is_jsonl:
+        yield from chain([first], records)
+    elif second := next(records, None):
+        yield from chain([first, second], records)
     else:
         yield Record(_WHOLE, first.value)
 
 
-def _lines(stream: _Opened) -> Iterator[tuple[int, bytes]]:
+def _lines(text: TextIOWrapper) -> Iterator[tuple[int, bytes]]:
     number = 0
-    while line := stream.readline(limits.BODY_BYTES + 1):
+    while line := text.readline(limits.BODY_BYTES + 1):
         number += 1
         if not line.isspace():
-            yield number, line
-        while line and not line.endswith(b"\n"):  # the rest of a line that is too long
-            line = stream.readline(limits.MIB)
+            yield number, line.encode(errors="surrogateescape")
+        while line and not line.endswith("\n"):  # the rest of a line that is too long
+            line = text.readline(limits.MIB)
 
 
 def _parsed(position: str, data: bytes, most: int) -> Record:

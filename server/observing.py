@@ -10,6 +10,7 @@ from brainloop.domain.commands import Verdict
 from brainloop.domain.drafts import DraftRequest, PolicyDraft
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.figures import ListQuery
+from brainloop.domain.policy_lint import suggestion
 from brainloop.domain.reviews import Review, RowOutcome, VerdictRow, VerdictRows
 from brainloop.domain.streams import INTENT
 from brainloop.domain.values import Object
@@ -19,7 +20,7 @@ from brainloop.ingest.dispatch import KEPT, Dispatcher
 from brainloop.ingest.drafting import Drafter
 from brainloop.ingest.labels import id_from
 from brainloop.projections import lists
-from brainloop.projections.matching import tagged
+from brainloop.projections.matching import tag_names, tagged
 from brainloop.replay.reading import Reader
 from brainloop.server.backend import Backend
 from brainloop.store.draft import Draft
@@ -38,6 +39,8 @@ class Observing(Backend):
         if table.match and table.match != _CONVERSATION:
             keys = (row.key for row in table.rows)
             found = tagged(self.clickhouse, caller.project, table.match, keys)
+            if not found:
+                _check_spelling(table.match, tag_names(self.clickhouse, caller.project))
         jobs = [
             partial(self._give, caller, table.match, it, found.get(it.key)) for it in table.rows
         ]
@@ -45,8 +48,6 @@ class Observing(Backend):
         for start in range(0, len(jobs), _ROWS_A_COMMIT):
             for result in self.committer.write_all(jobs[start : start + _ROWS_A_COMMIT]):
                 if isinstance(result, BrainLoopError):
-                    if result.code == "ERR_UNAVAILABLE":
-                        raise result
                     result = RowOutcome(outcome="refused", problem=result.message)
                 outcomes.append(result)
         return outcomes
@@ -93,6 +94,12 @@ class Observing(Backend):
         return RowOutcome(
             outcome="duplicate" if handled.duplicate else "recorded", intent_id=intent_id
         )
+
+
+def _check_spelling(tag: str, known: list[str]) -> None:
+    """Verdicts may come before the first intent with their tag. With a typo they wait for ever."""
+    if tag not in known and (hint := suggestion(tag, [*known, _CONVERSATION])):
+        raise BrainLoopError("ERR_INVALID", f"No intent has the tag {tag!r}.{hint}")
 
 
 def _one_of(matches: list[Object], what: str) -> str:

@@ -81,8 +81,6 @@ def _store_reviews(
 
 def _write(committer: Committer, jobs: Sequence[Job[None]]) -> list[BrainLoopError | None]:
     errors = committer.write_all(jobs)
-    if errors[0] and errors[0].code == "ERR_UNAVAILABLE":  # the commit itself failed
-        raise errors[0]
     time.sleep(0)  # a ruling that waits for the write lock gets it before the next commit
     return errors
 

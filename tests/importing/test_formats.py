@@ -71,6 +71,16 @@ def test_runs_are_found_in_every_container(read, name, lines):
     assert (got.ids, got.problems) == (["a", "b"], [])
 
 
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-16", "\r\n"), ("utf-8", "\r")])
+def test_lines_are_read_as_other_systems_save_them(read, tmp_path, encoding, line_end):
+    lines = [json.dumps(chat(user("Größe"), agent(), id=it), ensure_ascii=False) for it in "ab"]
+    (tmp_path / "log.jsonl").write_bytes(line_end.join([*lines, ""]).encode(encoding))
+
+    got = read()
+
+    assert (got.ids, got.problems, got.runs[0].intent.goal) == (["a", "b"], [], "Größe")
+
+
 def test_a_bare_list_of_messages_is_one_run(read):
     assert texts(read([user(), agent()], name="log.json").run) == ["Refund order 7", "Done."]
     assert len(read([user("a"), agent()], [user("b"), agent()]).runs) == 2

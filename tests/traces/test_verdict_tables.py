@@ -221,6 +221,8 @@ def test_a_tag_finds_its_intent_or_the_last_turn_or_waits_for_one(project, give)
     verdicts = [project.client.intent(f"{number:032x}").verdict for number in range(1, 8)]
     assert verdicts == ["right", None, "wrong", None, None, "wrong", None]
     assert give("conversation,verdict\ns1,right", "conversation").recorded == 1
+    with pytest.raises(BrainLoopError, match="Did you mean 'ticket'"):
+        give("tiket,verdict\nT-1,right", "tiket")
 
 
 def test_the_command_reports_each_kind_of_row_and_an_early_verdict_counts_later(project, tmp_path):
