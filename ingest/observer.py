@@ -44,19 +44,19 @@ class Observer(Dispatcher):
         known: Loop | None = stream.state
         new = _unknown(batch, known) if known else batch
         governed = self._governed(batch.id, known, namesake)
-        if stream.erased or (governed and governed.erased) or not new.spans:
+        has_news = new.spans or (known and batch.subject and not known.intent.subject)
+        if stream.erased or (governed and governed.erased) or not has_news:
             return self._handled(intent_id, version)
         if known and len(known.trace.spans) + len(new.spans) > limits.EVENTS_PER_INTENT:
             message = f"Trace {batch.id} would have over {limits.EVENTS_PER_INTENT:,} spans."
             raise BrainLoopError("ERR_TOO_LARGE", message)
         labels = self._labels(batch, governed.state if governed else None)
         intent = _intent_from(intent_id, labels, self._caller.name)
-        stamp = self._stamp()
         names_one = "subject" in labels or "subject" in batch.labels
-        expected = self._kept.expects_subjects(stamp, names_one=names_one)
+        expected = self._kept.expects_subjects(self._stamp(), names_one=names_one)
         if known is None:
             if expected and not intent.subject:
-                stream = self._draft.with_own_key(stream, stamp)
+                stream = self._draft.with_own_key(stream, self._stamp())
             stream = self._stage(stream, intent, intent)
         stream = self._stage(stream, intent, replace(new, id=_next_id(stream), labels=labels))
         self._move_turn(known, stream.state)

@@ -86,19 +86,18 @@ def _text(file: Path, encoding: str | None) -> str:
 
 
 def _csv_lines(file: Path, text: str, columns: Columns) -> list[Line]:
-    def reader(separator: str, *, strict: bool = False) -> Iterator[list[str]]:
-        lines = io.StringIO(text, newline="")
-        return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+    saved = io.StringIO(text, newline="").readlines()
 
     def fit(separator: str) -> tuple[bool, int]:
         """The right one gives the header. Failing that, the widest row is shown to the user."""
-        top = list(islice(reader(separator), _HEADER_WITHIN))
+        top = list(csv.reader(saved[:_HEADER_WITHIN], delimiter=separator))
         return any(map(columns.among, top)), max(map(len, top), default=0)
 
     lines: list[Line] = []
     try:
+        separator = max(_SEPARATORS, key=fit)
         # Unless it is strict, a quote that is never closed swallows the rows after it.
-        for cells in reader(max(_SEPARATORS, key=fit), strict=True):
+        for cells in csv.reader(saved, delimiter=separator, skipinitialspace=True, strict=True):
             lines.append((len(lines) + 1, cells))
     except csv.Error as error:
         message = f"Cannot read {file}: check the quotes in row {len(lines) + 1} ({error})."

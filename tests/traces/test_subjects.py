@@ -74,3 +74,12 @@ def test_while_the_keyring_is_away_the_sender_must_try_again(folder):
         project.send(root("cust-7"))
 
     assert (refused.status, "keyring" in refused.json()["message"]) == (503, True)
+
+
+def test_a_trace_that_is_sent_again_with_its_subject_mapped_can_be_erased(project):
+    spans = root("cust-7", "user.id"), tool(2)
+    project.send(*spans)
+    project.send(*spans, headers=HEADERS)
+
+    assert project.client.erase("cust-7").intents == 1
+    assert project.figures("completed", "actions") == (1, 1)

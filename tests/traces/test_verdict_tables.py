@@ -119,6 +119,12 @@ def test_a_stray_cell_that_fits_changes_nothing(read, tmp_path):
     assert read(name="table.xlsx")[0] == [("a", "wrong", "")]
 
 
+def test_another_separator_inside_quotes_is_text(read):
+    rows = ["id,verdict,reason", 'a,wrong,"Late;"', *(f"{n},right," for n in range(15_000))]
+
+    assert read("\n".join(rows))[0][0] == ("a", "wrong", "Late;")
+
+
 def test_a_code_page_is_named_and_never_guessed(read):
     data = SAVED["plain"].encode("cp1252")
 
