@@ -1,45 +1,12 @@
 """`kpi` and `list`."""
 
-from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import click
 
-from brainloop.cli import filters as picking
-from brainloop.cli.base import Terminal, command, pairs, warn
-from brainloop.cli.filters import moment as moment
-from brainloop.cli.filters import warn_of_unknown_names
+from brainloop.cli.base import Terminal, command, warn
+from brainloop.cli.filters import filters, warn_of_unknown_names
 from brainloop.domain.lifecycle import STATES
-
-F = TypeVar("F", bound=Callable[..., Any])
-
-_FILTERS = (
-    click.option("--since", metavar="TIME", help="A date, a time, or an age such as 24h or 7d."),
-    click.option("--until", metavar="TIME", help="Up to this moment, and not including it."),
-    click.option("--tz", default="UTC", show_default=True, help="The zone of dates and times."),
-    click.option("--agent", metavar="NAME"),
-    click.option("--action", metavar="NAME"),
-    click.option("--model", metavar="NAME"),
-    click.option("--policy", metavar="NAME[@N]"),
-    click.option("--conversation", metavar="ID"),
-    click.option("--code", metavar="CODE", help="Of an attempt or a ruling, or an ending's cause."),
-    click.option("--rule", metavar="ID", help="It rejected or held a step, or would in shadow."),
-    click.option("--tag", "tags", multiple=True, callback=pairs, metavar="K=V"),
-    click.option("--verdict-source", type=click.Choice(["person", "program", "check"])),
-    click.option(
-        "--stale",
-        "fresh",
-        flag_value=False,
-        default=True,
-        help="Answer from what is projected by now, without waiting for the rest.",
-    ),
-)
-
-
-def filters(function: F) -> F:
-    for option in reversed(_FILTERS):
-        function = option(function)
-    return function
 
 
 @command()
@@ -51,7 +18,7 @@ def filters(function: F) -> F:
 )
 @click.option("--only", metavar="KPI,…", default="", help="Just these KPIs, which is quicker.")
 @click.option("--explain", is_flag=True, help="List every KPI, and say what it means.")
-@picking.filters
+@filters
 def kpi(terminal: Terminal, only: str, explain: bool, **query: Any) -> None:
     """Show the KPIs, over all time by default."""
     from brainloop.cli import render_figures
@@ -78,7 +45,7 @@ def kpi(terminal: Terminal, only: str, explain: bool, **query: Any) -> None:
 @click.option("--seed", type=int, metavar="N", help="The same seed gives the same random order.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", default=50, show_default=True)
 @click.option("--offset", type=click.IntRange(0), metavar="N", default=0, help="Skip so many.")
-@picking.filters
+@filters
 def list_(terminal: Terminal, tz: str, **query: Any) -> None:
     """List intents, newest first by default."""
     from brainloop.cli import render_figures

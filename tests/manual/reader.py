@@ -88,15 +88,11 @@ class Reader:
         return self.printed.get(bare, "")
 
     def command(self, words, codes=(0,)):
-        files = {}
-        while words[-2:-1] in (["<"], [">"]):
-            *words, sign, file = words
-            files[sign] = Path(file)
+        given = None
+        if words[-2:-1] == ["<"]:
+            words, given = words[:-2], Path(words[-1]).read_text()
         outside = [it for it in words if re.match(r"https?://(?!127\.0\.0\.1:(?!847))", it)]
         assert not outside, "A page's address needs a stand-in that the test has set up."
-        given = files["<"].read_text() if "<" in files else None
         done = CliRunner().invoke(main, words, given, catch_exceptions=False)
         assert done.exit_code in codes, f"{shlex.join(words)}\n{done.output}"
-        if ">" in files:
-            files[">"].write_text(done.stdout)
         return done.stdout

@@ -20,7 +20,8 @@ NOT_RUN = [
     ("docs/deployment.md", "docker compose", "There is no Docker engine."),
     ("docs/architecture.md", "─>", "A diagram."),
     ("docs/dashboard.md", "/intents?", "Addresses, which tests/dashboard opens."),
-    ("docs/harness.md", "", "It needs jails: tests/harness/test_pages.py runs it."),
+    ("docs/harness.md", "", "tests/harness/test_pages.py runs it."),
+    ("docs/plugins.md", "", "tests/harness/test_pages.py runs it."),
     ("docs/reflexes.md", "", "tests/harness/test_pages.py runs it."),
     ("docs/brains.md", "", "tests/harness/test_pages.py runs it."),
 ]
