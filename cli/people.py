@@ -80,7 +80,7 @@ def approve(
 @_step
 @_reason
 def deny(terminal: Terminal, intent_id: str, step: str | None, reason: str) -> None:
-    """Deny a held step, or let a failed action go. The Brain is told why."""
+    """Deny a held step, or leave a failed action as failed. The Brain is told why."""
     step = step or _waiting(terminal.client.intent(intent_id))
     _tell(terminal, terminal.client.deny(intent_id, step, reason=reason))
 

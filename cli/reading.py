@@ -41,7 +41,11 @@ def kpi(terminal: Terminal, only: str, explain: bool, **query: Any) -> None:
 @click.option("--verdict", type=click.Choice(["right", "wrong", "none"]), help="The latest one.")
 @click.option("--having", metavar="KPI", help="The intents behind this KPI.")
 @click.option("--search", metavar="TEXT", help="In ids, tags, messages, params and outputs.")
-@click.option("--order", type=click.Choice(["newest", "oldest", "slowest", "random"]))
+@click.option(
+    "--order",
+    type=click.Choice(["newest", "oldest", "slowest", "random"]),
+    help="Which come first.",
+)
 @click.option("--seed", type=int, metavar="N", help="The same seed gives the same random order.")
 @click.option("--limit", type=click.IntRange(1), metavar="N", default=50, show_default=True)
 @click.option("--offset", type=click.IntRange(0), metavar="N", default=0, help="Skip so many.")
