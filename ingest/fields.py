@@ -54,7 +54,8 @@ class Fields:
                 message = f"Cannot map {field!r}.{hint} The fields: {known}, tag.NAME."
                 raise BrainLoopError("ERR_INVALID", message)
         self.mapped = {field: path for field, path in mapped.items() if path}
-        self.paths = USUAL_PATHS | {field: (path,) * bool(path) for field, path in mapped.items()}
+        own = {field: (path,) if path else () for field, path in mapped.items()}
+        self.paths = USUAL_PATHS | own
         self._starts = [
             (field, path, (path.lower(), path.lower().partition(".")[0]))
             for field, paths in self.paths.items()

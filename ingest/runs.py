@@ -1,5 +1,7 @@
 """A transcript as an observed intent, with a span for each message and each tool call."""
 
+from itertools import chain
+
 import msgspec
 
 from brainloop.domain.commands import Run
@@ -104,15 +106,16 @@ class _Spans:
 
     def _answer(self, result: Result, span_id: str) -> Object:
         # Ids can repeat, so take the latest call with this one; with none, calls pair in order.
-        waiting = list(enumerate(self._unanswered))
-        by_id = [n for n, (call_id, _) in waiting if result.id and call_id == result.id]
-        by_name = [
+        waiting = self._unanswered
+        latest_first = reversed(range(len(waiting))) if result.id else ()
+        by_id = (n for n in latest_first if waiting[n][0] == result.id)
+        by_name = (
             n
-            for n, (call_id, span) in waiting
+            for n, (call_id, span) in enumerate(waiting)
             if not (call_id and result.id) and result.name in (None, span["name"])
-        ]
-        if matches := by_id[::-1] or by_name:
-            span = self._unanswered.pop(matches[0])[1]
+        )
+        if (match := next(chain(by_id, by_name), None)) is not None:
+            span = waiting.pop(match)[1]
         else:
             self._spans.append(span := {"id": span_id, "kind": "other"})
         span |= {

@@ -115,7 +115,7 @@ def _sheet_rows(file: Path, sheets: dict[str, list[Line]], columns: Columns) -> 
         row
         for name, lines in tables.items()
         if lines
-        for row in _rows(lines, columns, f"sheet {name}, " * (len(sheets) > 1))
+        for row in _rows(lines, columns, f"sheet {name}, " if len(sheets) > 1 else "")
     ]
 
 
