@@ -1,6 +1,5 @@
 """Stored SLAs, and their reports."""
 
-import re
 from datetime import date
 from functools import partial
 from typing import cast
@@ -23,6 +22,7 @@ from brainloop.domain.sla_views import (
     StoredSla,
 )
 from brainloop.domain.streams import INTENT
+from brainloop.domain.times import typed_month
 from brainloop.domain.values import SECOND, from_ns
 from brainloop.domain.views import Caller
 from brainloop.projections.sla.file import parse_sla
@@ -162,6 +162,6 @@ def _unknown(name: str | None, stored: dict[str, StoredSla]) -> BrainLoopError:
 def _month(text: str | None) -> date | None:
     if text is None:
         return None
-    if not (found := re.fullmatch(r"(2[01]\d\d)[-/.](0?[1-9]|1[0-2])", text.strip())):
-        raise BrainLoopError("ERR_INVALID", f"{text!r} is not a month. Write it as 2026-11.")
-    return date(int(found[1]), int(found[2]), 1)
+    if not ((month := typed_month(text)) and 2000 <= month.year < 2200):
+        raise BrainLoopError("ERR_INVALID", f"{text[:80]!r} is not a month. Write it as 2026-11.")
+    return month

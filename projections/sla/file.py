@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime, timedelta
+from datetime import timedelta
 from fractions import Fraction
 from functools import lru_cache
 from typing import Annotated, Any
@@ -18,6 +18,7 @@ from brainloop.domain import limits, yaml_file
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy_lint import suggestion
 from brainloop.domain.sla import WEEKDAYS, Hours, Objective, Sla, Window
+from brainloop.domain.times import has_time_of_day, typed_time
 from brainloop.domain.values import Count, Label, Name, Value, check_moments, to_ns
 from brainloop.projections.sla.measures import MEASURES
 
@@ -108,6 +109,8 @@ def _at(*path: str | int) -> Iterator[None]:
         yield
     except (ValueError, OverflowError) as error:
         raise _Mistake(path, str(error)) from None
+    except BrainLoopError as error:
+        raise _Mistake(path, error.message) from None
 
 
 def _terms(given: _File) -> Sla:
@@ -174,27 +177,13 @@ def _time_of_day(text: str) -> timedelta:
 
 
 def _window(given: _Window, zone: ZoneInfo) -> Window:
-    start, end = _moment(given.start, zone), _moment(given.to, zone)
+    start, end = typed_time(given.start, zone), typed_time(given.to, zone)
+    if not has_time_of_day(given.to):
+        raise ValueError(f"`to: {given.to}` could be that day's start or end. Add 00:00 or 24:00.")
     check_moments(**{"from": start, "to": end})
     if to_ns(end) <= to_ns(start):
         raise ValueError(f"maintenance must end after it starts ({given.start}), not {given.to}.")
     return Window(to_ns(start), to_ns(end), given.reason)
-
-
-def _moment(text: str, zone: ZoneInfo) -> datetime:
-    pattern = r"(\d{4})[-/.](\d\d?)[-/.](\d\d?)[t ]+([\d:]+(?: ?[ap]m)?) ?(z|utc|[+-][\d:]+)?"
-    if not (found := re.fullmatch(pattern, _plain(text))):
-        raise ValueError(f"{text!r} is not a date with a time. Write it as 2026-11-18 12:00.")
-    year, month, day = map(int, found.groups()[:3])
-    try:
-        offset = "Z" if found[5] in ("z", "utc") else found[5]
-        own = datetime.fromisoformat(f"2000-01-01T00:00{offset}").tzinfo if offset else zone
-        moment = datetime(year, month, day, tzinfo=own) + _time_of_day(found[4])
-    except ValueError as error:
-        raise ValueError(f"cannot read {text!r}: {error}") from None
-    if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-        raise ValueError(f"the clocks change at {text} in {zone}. Add an offset, as in {moment}.")
-    return moment
 
 
 def _objective(given: _Objective) -> Objective:

@@ -39,6 +39,8 @@ def changed(old, new):
         ('"2026-11-18 12:00"', "2026-11-18T04:00:00Z"),
         ('"2026-11-18 12:00"', "2026-11-18T05:00:00+01:00"),
         ('"2026-11-18 12:00"', "2026/11/18 12:00"),
+        ('"2026-11-18 12:00"', "18 Nov 2026 12:00"),
+        ('"2026-11-18 12:00"', "18.11.2026 12:00"),
     ],
 )
 def test_other_spellings_give_the_same_terms(old, new):
@@ -53,12 +55,8 @@ def test_other_spellings_give_the_same_terms(old, new):
         ("thu,", "t,", ":7: 't' is not a day"),
         ('"16:00"', '"25:00"', ":7: '25:00' is not a time of day"),
         ('"16:00"', '"08:00"', ":7: these service hours are empty"),
-        (
-            "2026-11-18 12:00",
-            "11/12/2026 12:00",
-            ":9: '11/12/2026 12:00' is not a date with a time",
-        ),
-        ("2026-11-18 12:00", "2026-11-31 12:00", ":9: cannot read '2026-11-31 12:00'"),
+        ("2026-11-18 12:00", "11/12/2026", ":9: Cannot read the time '11/12/2026': day and month"),
+        ("2026-11-18 13:00", "19 Nov 2026", ":9: `to: 19 Nov 2026` could be that day's start or"),
         ("2026-11-18 13:00", "2026-11-18 11:00", ":9: maintenance must end after it starts"),
         (
             "kpi: latency",
