@@ -14,6 +14,7 @@ from msgspec import Struct
 from brainloop.domain.commands import Source
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.payloads import cut_if_large, parse_or_keep
+from brainloop.domain.times import DateOrder, parse_time
 from brainloop.domain.values import Json, Object, digest, to_ns
 from brainloop.ingest.fields import Fields, Found, at, first
 from brainloop.ingest.labels import HAND_OFF_TOOLS
@@ -28,7 +29,6 @@ from brainloop.ingest.messages import (
     usage_of,
 )
 from brainloop.ingest.records import Record
-from brainloop.ingest.times import DateOrder, parse_time
 
 _NORMAL_ENDS = {"user_stop", "agent_stop", "stop", "end_turn", "completed", "done", "success"}
 _ANSWERS = ("response.body", "response", "result.message")

@@ -11,11 +11,11 @@ from msgspec import Struct
 from brainloop.domain.commands import Source
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.reviews import RowOutcome, VerdictRow
+from brainloop.domain.times import DateOrder, parse_time
 from brainloop.domain.values import Json
 from brainloop.ingest.admit import invalid
 from brainloop.ingest.fields import verdict_from
 from brainloop.ingest.tables import Columns, Row, rows_in
-from brainloop.ingest.times import DateOrder, parse_time
 
 Send = Callable[[Sequence[VerdictRow]], list[RowOutcome]]
 
