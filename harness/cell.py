@@ -73,6 +73,9 @@ class Cell(ABC):
     def exit_code(self, process: subprocess.Popen[bytes]) -> int:
         return process.wait()
 
+    def crashed(self, exit_code: int) -> Breach:
+        return crash(exit_code, self._tail, offline=not self._network)
+
     def measure(self) -> None:
         self.reading = (self.meter and self.meter.read()) or self.reading
 
@@ -230,7 +233,7 @@ class Cell(ABC):
         code = self.exit_code(self.process)
         self._check()
         status = b"" if self.warm else (self.folder / "status.json").read_bytes().strip()
-        crashed = crash(code, self._tail, offline=not self._network)
+        crashed = self.crashed(code)
         if not status:
             raise crashed if code or self.warm else garbled("ended without writing /status.json")
         what = "wrote a /status.json that"
@@ -251,13 +254,10 @@ class Cell(ABC):
 
     def _limit_passed(self) -> Breach | None:
         if self.reading and self.reading.out_of_memory:
-            return self.out_of_memory()
+            return exceeded(f"wanted more than {self.bounds.memory_bytes / MIB:g} MB of memory")
         if self.reading and self.reading.out_of_processes:
             return exceeded(f"wanted more than {self.bounds.processes} processes and threads")
         return None
-
-    def out_of_memory(self) -> Breach:
-        return exceeded(f"wanted more than {self.bounds.memory_bytes / MIB:g} MB of memory")
 
     def _broken(self, attempt: Attempt, breach: Breach) -> Outcome:
         printed = self._tail.decode(errors="replace").strip()

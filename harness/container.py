@@ -13,13 +13,14 @@ from pathlib import Path
 from typing import NamedTuple, Unpack
 
 from brainloop.domain.commands import Isolation
+from brainloop.domain.limits import MIB
 from brainloop.domain.values import Object
 from brainloop.harness.attempt import Attempt, Outcome
 from brainloop.harness.cell import Cell
 from brainloop.harness.context import ActionFailed
 from brainloop.harness.meters import Bounds, Cgroup, within_own
 from brainloop.harness.plugin import Access, Plugin, unavailable
-from brainloop.harness.protocol import FILES, SOCKET
+from brainloop.harness.protocol import FILES, SOCKET, Breach, exceeded
 
 _WALLS = (
     *("--rm", "--pull=never", "--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges"),
@@ -98,10 +99,12 @@ class _Contained(Cell):
         process.wait()
         _ask(self._engine, "rm", "--force", self.folder.name)
 
-    def exit_code(self, process: subprocess.Popen[bytes]) -> int:
-        if process.wait() == _KILLED:  # only the kernel kills it unasked, and its cgroup is gone
-            raise self.out_of_memory()
-        return process.returncode
+    def crashed(self, exit_code: int) -> Breach:
+        """Its cgroup is gone by now, and not every engine knows whether memory ran out."""
+        if exit_code != _KILLED:
+            return super().crashed(exit_code)
+        most = f"{self.bounds.memory_bytes / MIB:g} MB"
+        return exceeded(f"ended with exit code {_KILLED}, most likely killed for passing {most}")
 
     def measure(self) -> None:
         if self.meter is None:

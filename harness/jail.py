@@ -47,10 +47,17 @@ _SYSTEM = (
     *("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime"),
 )
 _FOR_NETWORK = (
-    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf"),
+    *("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/services", "/etc/protocols"),
     *("/etc/ssl/certs", "/etc/pki/tls/certs", "/etc/pki/ca-trust"),
 )
-_ENVIRONMENT = {"PATH": "/usr/local/bin:/usr/bin:/bin", "HOME": "/tmp", "LANG": "C.UTF-8"}
+_ENVIRONMENT = {
+    "PATH": "/usr/local/bin:/usr/bin:/bin",
+    "HOME": "/tmp",
+    "LANG": "C.UTF-8",
+    "USER": "jail",  # there is no /etc/passwd to ask
+    # NumPy would start a thread with 40 MB for each of the host's cores, and so pass the limits.
+    "OMP_NUM_THREADS": str(min(4, os.cpu_count() or 1)),
+}
 _LIBRARY = "/.harness"
 
 

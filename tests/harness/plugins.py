@@ -1,13 +1,17 @@
 """Functions for jails. Those that misbehave bound themselves, in case a limit does not hold."""
 
+import asyncio
 import ctypes
+import getpass
 import os
 import socket
+import sqlite3
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from brainloop import ActionContext, ActionFailed
@@ -71,9 +75,16 @@ def make_socket(family: int, kind: int):
     socket.socket(family, kind).close()
 
 
-def use_threads_and_processes():
-    with ThreadPoolExecutor() as pool:
-        return pool.submit(subprocess.check_output, ["echo", "fine"], text=True).result()
+async def do_ordinary_work():
+    import numpy as np
+
+    with ProcessPoolExecutor(1) as pool:
+        await asyncio.wrap_future(pool.submit(abs, -1))
+    await asyncio.to_thread(subprocess.check_call, ["true"])
+    with tempfile.TemporaryDirectory() as folder:
+        sqlite3.connect(f"{folder}/db").executescript("PRAGMA journal_mode=wal; CREATE TABLE t(a)")
+    socket.getaddrinfo("localhost", "https")
+    return getpass.getuser(), np.linalg.det(np.eye(9)), int(os.environ["OMP_NUM_THREADS"]) <= 4
 
 
 def hang():

@@ -98,6 +98,12 @@ def test_misbehaviour_is_stopped(script, text, limits, code):
     assert report.error_code == code, report.message
 
 
+def test_exit_code_137_is_not_stated_as_a_fact_about_memory(script):
+    assert "exit code 137, most likely" in script("exit 137").message
+    own = """echo '{"status": "FAILED", "error_code": "ERR_JAM"}' > /status.json; exit 137"""
+    assert script(own).error_code == "ERR_JAM"
+
+
 def test_it_has_no_network_and_writes_only_where_it_is_let(script, listener, tmp_path):
     shown, own = tmp_path / "shown", tmp_path / "own"
     shown.mkdir()

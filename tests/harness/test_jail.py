@@ -173,11 +173,16 @@ def test_it_has_the_network_only_if_given(harness, listener):
     listener.accept()[0].close()
 
 
+def test_ordinary_work_meets_no_wall(harness):
+    harness.add("act", function("do_ordinary_work", network=True))
+    report = run(harness)
+    assert report.output == ["jail", 1, True], report.message
+
+
 def test_system_calls_that_no_action_needs_are_refused(harness):
-    for name in ("trace_itself", "make_socket", "use_threads_and_processes"):
+    for name in ("trace_itself", "make_socket"):
         harness.add(name, function(name))
     assert run(harness, "trace_itself").output == [-1, errno.EPERM]
-    assert run(harness, "use_threads_and_processes").output == "fine\n"
     codes = [
         run(harness, "make_socket", {"family": int(it), "kind": int(socket.SOCK_DGRAM)}).error_code
         for it in (socket.AF_INET, socket.AF_NETLINK, socket.AF_APPLETALK, socket.AF_ALG)
