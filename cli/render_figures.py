@@ -50,10 +50,7 @@ def kpis(
             Column(printable(by), overflow="fold"),
             *(Column(it.label, justify="right") for it in chosen),
         ]
-        rows = (
-            [row["group"] or "(none)", *(figure(row[it.name], it.unit) for it in chosen)]
-            for row in figures
-        )
+        rows = ([row["group"] or "(none)", *(_figure(row, it) for it in chosen)] for row in figures)
         table(columns, rows)
         return
     if not (only or explain or any(map(figures.get, ("intents", "downtime_s", "reflex_firings")))):
@@ -78,8 +75,14 @@ def _stands_out(figures: Object, name: str) -> bool:
     return name in _ALWAYS or (bool(figures[name]) and not name.endswith(("_low", "_high")))
 
 
-def _kpi(figures: Object, kpi: KpiDefinition) -> str:
+def _figure(figures: Object, kpi: KpiDefinition) -> str:
     text = figure(figures[kpi.name], kpi.unit)
+    at_least = kpi.name == "downtime_s" and figures[kpi.name] and figures["watched_share"] != 1
+    return f"≥ {text}" if at_least else text
+
+
+def _kpi(figures: Object, kpi: KpiDefinition) -> str:
+    text = _figure(figures, kpi)
     if None in (figures.get(f"{kpi.name}_low"), figures.get(f"{kpi.name}_high")):
         return text
     low, high = (figure(figures[f"{kpi.name}_{end}"], "rate") for end in ("low", "high"))

@@ -62,6 +62,12 @@ def heartbeat(scope: Scope, record: list[Object], agent: str | None) -> list[Int
     return periods.union((start, end + GAP_NS) for start, end in kept)
 
 
+def watched(scope: Scope, record: list[Object], agent: str | None) -> list[Interval]:
+    """When the heartbeat is known to have been kept, or missed."""
+    missed = [(row["start"], row["end"]) for row in record if row["type"] == "heartbeat.missed"]
+    return periods.union(heartbeat(scope, record, agent) + missed)
+
+
 def merged(rows: Iterable[Object], since_ns: int, until_ns: int) -> list[Interval]:
     return periods.union((max(it["start"], since_ns), min(it["end"], until_ns)) for it in rows)
 

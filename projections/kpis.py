@@ -108,7 +108,10 @@ SECTIONS: dict[str, list[Kpi]] = {
               "missed_deadline"),
         Kpi("downtime_s", "Downtime", "seconds",
             "The union of declared outages, gaps in the server's heartbeat, and the time that "
-            "critical intents stood stalled by a failed action.", behind="notEmpty(stalls)"),
+            "critical intents stood stalled by a failed action. It is a lower bound unless "
+            "`watched_share` is 100%.", behind="notEmpty(stalls)"),
+        Kpi("watched_share", "Time watched", "rate",
+            "The share of the period in which a gap in the heartbeat would have been seen."),
     ],
     "Actions": [
         total("actions", "Actions", "Actions that were approved or observed.",
@@ -147,8 +150,9 @@ SECTIONS: dict[str, list[Kpi]] = {
             "The most that one attempt measured.", "maxArray(its_attempts.peak_memory_mb)"),
         Kpi("action_network_bytes", "Action network bytes", "amount",
             "Of the attempts that measured them.", "sumArray(its_attempts.network_bytes)"),
-        Kpi("drifting_inputs", "Inputs with drifting output", "count",
-            "Inputs for which one action gave more than one `output_hash`.",
+        Kpi("drifting_inputs", "Inputs with drifting output", "amount",
+            "Of the inputs that have hashes, those for which one action gave more than one "
+            "`output_hash`.",
             behind="arrayExists(a -> (a.action, a.input) IN $drifting, its_attempts)"),
         tally("statuses", "Statuses", "Attempts by reported status.", "its_attempts.status"),
         tally("error_codes", "Error codes", "Attempts by error code.", "its_attempts.code"),

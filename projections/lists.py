@@ -8,7 +8,7 @@ from brainloop.domain.values import Object, from_ns
 from brainloop.projections import formulas
 from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.kpis import listable, named
-from brainloop.projections.queries import DRIFT
+from brainloop.projections.queries import INPUTS
 from brainloop.projections.selection import Selection
 
 _ORDERS: dict[Order, str] = {
@@ -115,7 +115,7 @@ def _listed(project: str, query: ListQuery) -> Selection:
     for name in filter(None, (*kpis, query.having)):
         if not listable(kpi := named(name)):
             raise BrainLoopError("ERR_INVALID", f"`having` does not take {name}.")
-        drifting = f"(SELECT action, input FROM ({DRIFT.format(filtered)}))"
+        drifting = f"(SELECT action, input FROM ({INPUTS.format(filtered)}) WHERE drifts)"
         selection.where(str(kpi.behind).replace("$drifting", drifting))
     if query.search:
         sql = f"""{_IN_LABELS} OR concat('intent/', id) IN (

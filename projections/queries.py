@@ -1,7 +1,7 @@
 """KPIs."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from functools import cache, partial
 from math import comb
@@ -23,16 +23,18 @@ SELECT grp, runs, right_runs, count() AS tasks FROM (
     SELECT grp, count() AS runs, countIf(verdict = 'right') AS right_runs FROM {}
     WHERE verdict != '' AND mapContains(tags, 'task') GROUP BY grp, tags['task']
 ) GROUP BY grp, runs, right_runs ORDER BY runs, right_runs"""
-DRIFT = """
-SELECT grp, action, input FROM {}
+INPUTS = """
+SELECT grp, action, input, min(output) != max(output) AS drifts FROM {}
 ARRAY JOIN its_attempts.action AS action, its_attempts.input AS input, its_attempts.output AS output
-WHERE input != 0 GROUP BY grp, action, input HAVING min(output) != max(output)"""
+WHERE input != 0 GROUP BY grp, action, input"""
+_DOWNTIME = ("downtime_s", "watched_share")  # neither can be read without the other
 
 
 def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list[Object]:
     """One object, or with `by` a list of them in the order of their groups."""
     zone = zone_named(query.tz)
     names = dict.fromkeys(filter(None, map(str.strip, query.only.split(","))))
+    names |= dict.fromkeys(_DOWNTIME if names.keys() & _DOWNTIME else ())
     wanted = [named(name) for name in names] or KPIS
     selection = Selection(scope.project, query, query.by, query.tz)
     asked = _queries(scope, query, selection, wanted)
@@ -49,12 +51,8 @@ def kpis(clickhouse: ClickHouse, scope: Scope, query: KpiQuery) -> Object | list
         most = min(_LARGEST_K, max(row["runs"] for row in rows))
         groups[group]["pass_k"] = [_pass_k(rows, k) for k in range(1, most + 1)]
     if "stalls" in asked:
-        known, until_ns = list(groups) if query.by else [""], min(selection.until_ns, scope.now_ns)
-        lost_ns = dict.fromkeys(_watched(scope, query, tables), 0)
-        for group, (start, end) in _downtime(query, (selection.since_ns, until_ns), known, tables):
-            lost_ns[group] = lost_ns.get(group, 0) + end - start
-        for group, ns in lost_ns.items():
-            groups[group]["downtime_s"] = ns / SECOND
+        period = selection.since_ns, min(selection.until_ns, scope.now_ns)
+        _add_downtime(groups, scope, query, period, tables)
     if query.by is None:
         return groups[""]
     labels = {
@@ -92,12 +90,12 @@ def _queries(
         asked["tasks"] = _TASKS.format(picked)
     if "drifting_inputs" in names:
         group, inputs = ("action", ungrouped.sql()) if by_action else ("grp", picked)
-        asked["drift"] = f"""SELECT {group} AS grp, count() AS kpi_drifting_inputs
-                             FROM ({DRIFT.format(inputs)}) GROUP BY 1"""
+        asked["drift"] = f"""SELECT {group} AS grp, countIf(drifts) AS kpi_drifting_inputs
+                             FROM ({INPUTS.format(inputs)}) GROUP BY 1"""
     if "downtime_s" in names:
         asked["stalls"], asked["record"] = downtime.queries(scope, selection)
-        asked["governed"] = f"""SELECT grp, min(opened_ns) AS start, max(last_ns) + 1 AS end
-                                FROM {picked} WHERE NOT observed GROUP BY grp"""
+        asked["work"] = f"""SELECT grp, min(started_ns) AS start, countIf(NOT observed) AS governed
+                            FROM {picked} GROUP BY grp"""
     return asked
 
 
@@ -133,13 +131,39 @@ def _by_group(rows: list[Object]) -> dict[Any, list[Object]]:
     return grouped
 
 
-def _watched(scope: Scope, query: KpiQuery, tables: dict[str, list[Object]]) -> Iterator[Any]:
-    """The groups in which no downtime means zero: a server beat while their work was governed."""
-    heartbeat_of = cache(partial(downtime.heartbeat, scope, tables["record"]))
-    for row in tables["governed"]:
-        agent = row["grp"] if query.by == "agent" else query.agent
-        if periods.overlap_ns((row["start"], row["end"]), heartbeat_of(agent)):
-            yield row["grp"]
+def _add_downtime(
+    groups: dict[Any, Object],
+    scope: Scope,
+    query: KpiQuery,
+    period: periods.Interval,
+    tables: dict[str, list[Object]],
+) -> None:
+    """No known downtime is zero only where all the time was watched."""
+    lost_ns = Counter[Any]()
+    for group, (start, end) in _downtime(query, period, [*groups] if query.by else [""], tables):
+        lost_ns[group] += end - start
+    for group, share in _watched_shares(scope, query, period, tables):
+        groups[group] |= {"watched_share": share, "downtime_s": 0.0 if share == 1 else None}
+    for group, ns in lost_ns.items():
+        groups[group]["downtime_s"] = ns / SECOND
+
+
+def _watched_shares(
+    scope: Scope, query: KpiQuery, period: periods.Interval, tables: dict[str, list[Object]]
+) -> Iterator[tuple[Any, float]]:
+    """The heartbeat says nothing of a group whose work does not go through the Loop."""
+    watched_for = cache(partial(downtime.watched, scope, tables["record"]))
+    first_ns = min((row["start"] for row in tables["work"]), default=0)
+    for row in tables["work"]:
+        start, end = period[0] if query.since else first_ns, period[1]
+        if query.by in periods.PERIODS:
+            _, own = next(periods.split((row["grp"], 2**63), query.by or "", zone_named(query.tz)))
+            start, end = max(start, own[0]), min(end, own[1])
+        elif not query.since:
+            start = row["start"]
+        watched = watched_for(row["grp"] if query.by == "agent" else query.agent)
+        watched_ns = periods.overlap_ns((start, end), watched) if row["governed"] else 0
+        yield row["grp"], watched_ns / max(1, end - start)
 
 
 def _downtime(

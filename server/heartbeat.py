@@ -18,6 +18,7 @@ from brainloop.store.draft import Draft
 
 _BEAT_S = 1
 _RECORD_EVERY_NS = 86_400 * SECOND  # the most that a restore from the log alone can forget
+_SKEW_NS = 300 * SECOND  # a beat that lies further back shows a clock that was put right
 _log = logging.getLogger(__name__)
 
 
@@ -74,7 +75,9 @@ def record_for_report(draft: Draft, project: str, now_ns: int, month_end_ns: int
 
 def _beat(draft: Draft, now_ns: int, *, stopped: bool) -> None:
     beats = latest_beats(draft) or Beats(now_ns, now_ns)
-    first_ns = min(beats.first_ns, now_ns)  # the clock can be set back
+    if 0 < beats.last_ns - now_ns <= _SKEW_NS:  # or a node whose clock is ahead would see a gap
+        now_ns = beats.last_ns
+    first_ns = min(beats.first_ns, now_ns)
     if now_ns - beats.last_ns > GAP_NS:
         _record_kept(draft, beats, now_ns)
         _record_gap(draft, beats, now_ns)

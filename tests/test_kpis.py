@@ -174,6 +174,7 @@ def test_recovery_and_stalls(shop):
     ("query", "kpi", "expected"),
     [
         ({"by": "action"}, "attempts", {None: 0, "cached": 1, "look": 5, "pay": 8}),
+        ({"by": "action"}, "drifting_inputs", {None: None, "cached": 0, "look": 1, "pay": 1}),
         ({"by": "model"}, "input_tokens", {None: None, "m1": 10, "m2": 7}),
         ({"by": "policy"}, "intents", {None: 2, "shop@1": 8}),
         ({"by": "tag:task"}, "verified_right", {None: 0, "0": 3, "1": 2}),

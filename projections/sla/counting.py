@@ -77,14 +77,17 @@ class Counter:
 
     def _governed_days(self) -> set[date]:
         """The heartbeat says nothing of an agent that does not go through the Loop. So it counts
-        from the day of the first governed intent, and only in months that have one."""
+        in a month that has a governed intent: from that day, if its agent worked outside before."""
         selection = self._selection()
-        sql = f"""SELECT min(opened_ns) AS first_ns FROM {selection.sql(when="NOT observed")}
-                  GROUP BY {_MONTH.format("opened_ns")}"""
-        firsts = [self._sla.day_of(row["first_ns"]) for row in self._rows(sql, selection)]
-        months = {it.replace(day=1) for it in firsts}
-        days = (it.day for it in self._segments)
-        return {it for it in days if it.replace(day=1) in months and it >= min(firsts)}
+        sql = f"""SELECT min(started_ns) AS any_ns, minIf(started_ns, NOT observed) AS governed_ns
+                  FROM {selection.sql()} GROUP BY {_MONTH.format("started_ns")}, agent
+                  HAVING countIf(NOT observed) > 0"""
+        starts = set()
+        for row in self._rows(sql, selection):
+            first, governed = self._sla.day_of(row["any_ns"]), self._sla.day_of(row["governed_ns"])
+            starts.add(governed if first < governed else governed.replace(day=1))
+        days = {it.day for it in self._segments}
+        return {day for day in days if any(day.replace(day=1) <= it <= day for it in starts)}
 
     def counts(self, objective: Objective) -> BySegment:
         if objective.kpi == "downtime":

@@ -2,6 +2,8 @@
 
 from contextlib import closing
 from functools import partial
+from unittest.mock import patch
+from zoneinfo import ZoneInfo
 
 import pytest
 from pytest import approx  # noqa: PT013
@@ -9,12 +11,13 @@ from pytest import approx  # noqa: PT013
 import brainloop
 from brainloop.domain.commands import Intent, Run
 from brainloop.domain.spans import Span
-from brainloop.domain.values import from_ns
+from brainloop.domain.times import typed_time
+from brainloop.domain.values import from_ns, to_ns
 from brainloop.server import heartbeat
 from brainloop.server.heartbeat import beat, latest_beats
 from brainloop.server.service import Service
 from brainloop.store.settings import settings_from
-from tests.support import Clock, Server, eventually
+from tests.support import Clock, Server, eventually, log_of
 
 SLA = "name: n\nobjectives: [{kpi: downtime, at_most_minutes: 3}]"
 
@@ -90,9 +93,9 @@ objectives: [{kpi: downtime, at_most_minutes: 0.25}]"""
     [
         ("governed", 100, 0, "Met", "0 min", 0, 0),
         ("governed", 100, 12, "Met", "12 s", 0, 12),
-        ("governed", 80, 0, "Met", "0 min", 15, 0),
+        ("governed", 80, 0, "Met", "0 min", 15, None),
         ("governed", 80, 6, "Not enough evidence", "≥ 6 s", 15, 6),
-        ("governed", 60, 0, "Not enough evidence", "0 min", 35, 0),
+        ("governed", 60, 0, "Not enough evidence", "0 min", 35, None),
         ("governed", 0, 0, "No data", "–", 60, None),
         ("imported", 100, 0, "No data", "–", 60, None),
         ("imported", 0, 6, "Not enough evidence", "≥ 6 s", 54, 6),
@@ -122,7 +125,7 @@ def test_downtime_is_met_only_if_the_unwatched_time_could_not_have_missed_it(
         if down_s:
             client.outage(*(from_ns(start_ns + (40 + it) * 10**9) for it in (0, down_s)))
 
-        assert client.kpis(only=["downtime_s"])["downtime_s"] == kpi
+        assert client.kpis(until=from_ns(start_ns + 100 * 10**9))["downtime_s"] == kpi
         for make in (client.sla_budgets, client.sla_report):
             report = make(text=MINUTE, month="2026-09")
             [it] = report.objectives
@@ -130,3 +133,89 @@ def test_downtime_is_met_only_if_the_unwatched_time_could_not_have_missed_it(
         beat(server), clock.advance(1), beat(server)
         again = client.sla_report(text=MINUTE, month="2026-09", checkpoint=report.checkpoint.text)
         assert again == report
+
+
+NOVEMBER = """name: n
+timezone: Europe/Berlin
+service_hours: {days: mon-sun, from: "06:00", to: "22:00"}
+maintenance: [{from: 18 Nov 2026 12:00, to: 18 Nov 2026 13:00}]
+objectives: [{kpi: downtime, at_most_minutes: 3}]"""
+RESTARTS = {"2026-11-05 10:00": 20, "2026-11-18 12:00": 1800, "2026-11-25 23:00": 600}
+
+
+def at(text):
+    return to_ns(typed_time(text, ZoneInfo("Europe/Berlin")))
+
+
+def serve(server, clock, until):
+    """As if it beat once a second. Only the last beat of each half day is really made."""
+    beat(server)
+    while clock.ns < at(until):
+        clock.ns = min(at(until), clock.ns + 12 * 3600 * 10**9)
+        with patch.object(heartbeat, "GAP_NS", 2**62):
+            beat(server)
+
+
+@pytest.mark.parametrize(("imported", "outcome"), [(False, "Met"), (True, "Not enough evidence")])
+def test_a_month_with_restarts_is_met_unless_its_agent_worked_outside_the_loop(
+    folder, imported, outcome
+):
+    clock = Clock(at("2026-10-30 09:00"))
+    with (
+        brainloop.open(folder, clock=clock) as client,
+        closing(Service(settings_from(folder), clock)) as server,
+    ):
+        client.create_key("bot", "agent")
+        serve(server, clock, "2026-11-02 09:00")  # the month began on a Sunday
+        run = Span(id="s", kind="run", start_ns=at("2026-11-01 09:00"), end_ns=clock.ns)
+        agent = "bot" if imported else "another"
+        client.send(None, Run(intent=Intent(id="i", goal="Work", agent=agent), spans=(run,)))
+        client.open_intent("Work", agent="bot")
+        for moment, down_s in RESTARTS.items():
+            serve(server, clock, moment)
+            beat(server, last=True)
+            clock.advance(down_s)
+        serve(server, clock, "2026-12-01 09:00")
+
+        report = client.sla_report(text=NOVEMBER)
+        [it] = report.objectives
+        assert (it.outcome, it.value) == (outcome, approx(20 / 60))
+        assert it.unwatched_s == (16 * 3600 if imported else 0)
+        kpis = client.kpis(since=from_ns(at("2026-11-01")), only=["downtime_s"])
+        assert (kpis["downtime_s"], kpis["watched_share"]) == (2420, 1)
+        assert sum(b"heartbeat.kept" in it for it in log_of(folder)) <= 32 + len(RESTARTS)
+
+        serve(server, clock, "2026-12-03 09:00")
+        assert client.sla_report(text=NOVEMBER, checkpoint=report.checkpoint.text) == report
+        assert client.sla_budgets(text=NOVEMBER).objectives[0].previous.outcome == outcome
+
+
+def test_nodes_whose_clocks_differ_leave_no_gap(folder, clock):
+    with (
+        brainloop.open(folder, clock=clock) as client,
+        closing(Service(settings_from(folder), clock)) as node,
+        closing(Service(settings_from(folder), lambda: clock.ns - 40 * 10**9)) as slow_node,
+    ):
+        client.open_intent("Work", agent="bot")
+        for _ in range(5):
+            beat(node), beat(slow_node), clock.advance(1)
+        assert client.kpis(only=["downtime_s"])["downtime_s"] == 0
+
+
+def test_no_downtime_is_zero_only_where_all_the_time_was_watched(folder):
+    clock = Clock(at("2026-11-01 12:00"))
+    with (
+        brainloop.open(folder, clock=clock) as client,
+        closing(Service(settings_from(folder), clock)) as server,
+    ):
+        for until in ("2026-11-02 09:00", "2026-11-02 10:00"):
+            client.open_intent("Work", agent="bot")
+            serve(server, clock, until)
+
+        def figures(**query):
+            found = client.kpis(only=["downtime_s"], tz="Europe/Berlin", **query)
+            rows = found if "by" in query else [found]
+            return [(it["downtime_s"], it["watched_share"]) for it in rows]
+
+        assert figures() == [(0, 1)]
+        assert figures(since=from_ns(at("2026-11-01")), by="day") == [(None, 0.5), (0, 1)]
