@@ -34,7 +34,7 @@ def only_looking(visit: Visit) -> None:
     if not visit.may_decide:
         project = visit.caller.project
         how = "brainloop keys create NAME --role approver"
-        how += f" --project {project}" * (project != "default")
+        how += f" --project {project}" if project != "default" else ""
         advice = ("To decide, make an approver's key with ", tag("code", how))
         look.notice("A viewer can only look. ", *advice, " and add it under Keys.", tone="plain")
 

@@ -117,7 +117,7 @@ def data(named: Iterable[tuple[str, Json]], *, brief: bool = False) -> Markup | 
             yield tag("span", tag("span", key, cls="quiet"), " ", text, cls="pair")
 
     rows = [tag("div", name and tag("b", name, cls="pair"), *pairs(it)) for name, it in named]
-    return tag("div", *rows, cls=f"data {'brief' * brief}") if rows else None
+    return tag("div", *rows, cls="data brief" if brief else "data") if rows else None
 
 
 def notice(*parts: object, tone: str = "wait") -> None:
@@ -185,7 +185,12 @@ def tabs(name: str, labels: Mapping[str, str], style: str = "tabs") -> str:
     """Returns the open one. The first is named by the empty string."""
     chosen = it if (it := address.get(name)) in labels and it else ""
     links = (
-        tag("a", label, href=address.here(**{name: tab}, page=None), cls="on" * (tab == chosen))
+        tag(
+            "a",
+            label,
+            href=address.here(**{name: tab}, page=None),
+            cls="on" if tab == chosen else "",
+        )
         for tab, label in labels.items()
     )
     show(tag("div", *links, cls=style))

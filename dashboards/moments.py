@@ -6,7 +6,8 @@ from brainloop.dashboards import look
 from brainloop.dashboards.look import tag
 from brainloop.domain.values import SECOND
 from brainloop.domain.views import IntentView
-from brainloop.sdk.wording import Entry, duration
+from brainloop.sdk.timeline import Entry
+from brainloop.sdk.wording import duration
 
 _SPEND = ("model", "input_tokens", "output_tokens", "cost_usd")
 

@@ -10,7 +10,8 @@ from brainloop.dashboards.look import tag
 from brainloop.domain.values import SECOND
 from brainloop.domain.views import IntentView
 from brainloop.sdk.client import Client
-from brainloop.sdk.wording import Entry, duration, timeline
+from brainloop.sdk.timeline import Entry, entries_of
+from brainloop.sdk.wording import duration
 
 LANES = ("Brain", "Loop", "Harness", "People")
 _SLOTS = 200  # marks in a lane at most, however long the intent is
@@ -46,7 +47,7 @@ def lanes(entries: Sequence[Entry], chosen: int, *, timed: bool) -> Markup:
         return tag(
             "a",
             href=address.here(at=number),
-            cls=f"{line.tone} {'chosen' * (number == chosen)}",
+            cls=f"{line.tone} chosen" if number == chosen else line.tone,
             title=f"{number}. {look.cut(line.title, 120)}",
             style=f"left:{left:.3%};width:{right - left:.3%}",
         )
@@ -73,7 +74,7 @@ def with_turns(
         if n == ours and chosen:
             parts.append(_rows(entries, chosen, lambda at: address.here(at=at)))
         else:
-            its = entries if n == ours else timeline(client.events(id))
+            its = entries if n == ours else entries_of(client.events(id))
             parts.append(_rows(its, None, partial(_elsewhere, id)))
     return tag("div", *parts, cls="events")
 
@@ -107,5 +108,5 @@ def _row(number: int, entry: Entry, chosen: bool, place: Place) -> Markup:
         tag("div", what, detail),
         tag("span", after, cls="quiet small"),
         href=place(number),
-        cls="chosen" * chosen,
+        cls="chosen" if chosen else "",
     )

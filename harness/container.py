@@ -155,7 +155,8 @@ def _podman(path: str) -> Engine:
         raise ValueError("cannot limit memory and processes for this user: it needs cgroup v2")
     # Its usual runtime, crun, refuses a host that mounts both versions of cgroups.
     runc = Path("/sys/fs/cgroup/unified").exists() and shutil.which("runc")
-    return Engine("podman", info["version"]["Version"], (path, *["--runtime=runc"] * bool(runc)))
+    command = (path, "--runtime=runc") if runc else (path,)
+    return Engine("podman", info["version"]["Version"], command)
 
 
 def _docker(path: str) -> Engine:

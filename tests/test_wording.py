@@ -1,6 +1,7 @@
 import pytest
 
 from brainloop.sdk import wording
+from brainloop.sdk.timeline import entries_of
 
 
 @pytest.mark.parametrize(
@@ -40,8 +41,8 @@ def test_a_trace_is_told_in_the_order_of_time_and_each_call_once():
         for version, spans in enumerate(batches, start=2)
     ]
     events.append({"type": "trace.revised", "facts": {"repeats": {"o": True}}})
-    assert wording.timeline(events)[1].line.detail == "Pay."
-    told = [(it.line.lane, it.version, it.start_ns, it.end_ns) for it in wording.timeline(events)]
+    assert entries_of(events)[1].line.detail == "Pay."
+    told = [(it.line.lane, it.version, it.start_ns, it.end_ns) for it in entries_of(events)]
     assert told[1:] == [("Brain", 3, 10, 40), ("Harness", 3, 50, 60), ("Loop", 2, 90, 90)]
 
 
@@ -56,7 +57,7 @@ def test_what_is_erased_is_said_to_be_so_and_spend_is_no_message():
         {"type": "spans.observed", "version": 2, "facts": {"spans": spans}, "withheld": "erased"},
         {"type": "spans.observed", "version": 3, "facts": {"spans": usage}},
     ]
-    assert [(it.line.title, it.line.detail) for it in wording.timeline(events)[1:]] == [
+    assert [(it.line.title, it.line.detail) for it in entries_of(events)[1:]] == [
         ("answers", "(erased)"),
         ("pay", "(erased)"),
         ("spend of the whole run", "1,200 input tokens · $2.00"),

@@ -23,7 +23,7 @@ def html(report: SlaReport) -> str:
 
     def local(moment: datetime, seconds: bool = False) -> str:
         at = moment.astimezone(zone)
-        return f"{at.day} {at:%b %H:%M}" + f":{at:%S}" * seconds
+        return f"{at.day} {at:%b %H:%M}" + (f":{at:%S}" if seconds else "")
 
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True

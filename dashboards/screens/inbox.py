@@ -8,7 +8,7 @@ from brainloop.dashboards import address, deeds, look, timeline, waits
 from brainloop.dashboards.figures import to_incident
 from brainloop.dashboards.look import tag
 from brainloop.dashboards.visit import Visit
-from brainloop.sdk import wording
+from brainloop.sdk.timeline import entries_of
 
 _PAGE = 10
 
@@ -56,7 +56,7 @@ def _sample(visit: Visit, count: int) -> None:
     if not rows:
         return look.empty("Nothing to check", "No success of this period lacks a verdict.")
     [row] = rows
-    intent, entries = visit.client.intent(row.id), wording.timeline(visit.client.events(row.id))
+    intent, entries = visit.client.intent(row.id), entries_of(visit.client.events(row.id))
     record, judgement = st.columns([3, 2])
     with record, look.card("", key="sampled"):
         about = look.joined((row.agent, row.id, visit.when(row.started_at)), " · ")

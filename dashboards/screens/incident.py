@@ -8,8 +8,8 @@ from brainloop.dashboards.look import tag
 from brainloop.dashboards.visit import Visit
 from brainloop.domain.incidents import Explanation, Step
 from brainloop.domain.views import IntentView
-from brainloop.sdk import wording
-from brainloop.sdk.wording import BLAMES, Entry
+from brainloop.sdk.timeline import Entry, entries_of
+from brainloop.sdk.wording import BLAMES
 
 Numbers = dict[int | str | None, int]  # of entries, by their version and by their span
 _TABS = {"": "Timeline", "what-if": "What if", "verdict": "Verdict"}
@@ -19,7 +19,7 @@ def draw(visit: Visit) -> None:
     if (intent_id := address.get("intent")) is None:
         return _choose(visit)
     client = visit.client
-    intent, entries = client.intent(intent_id), wording.timeline(client.events(intent_id))
+    intent, entries = client.intent(intent_id), entries_of(client.events(intent_id))
     numbers: Numbers = {}
     for number, it in enumerate(entries, start=1):
         numbers[it.version] = numbers[it.record.get("id")] = number

@@ -76,7 +76,9 @@ def _summary(visit: Visit, picked: Object, count: int) -> None:
         labels = {it.name: it.label for it in visit.client.kpi_definitions()}
         views[having] = f"Counted in: {labels[having]}"
     tabs = [
-        look.linked(label, address.here(having=name, page=None), f"chip {'on' * (name == having)}")
+        look.linked(
+            label, address.here(having=name, page=None), "chip on" if name == having else "chip"
+        )
         for name, label in views.items()
     ]
     tabs += [
@@ -86,7 +88,7 @@ def _summary(visit: Visit, picked: Object, count: int) -> None:
     ]
     with st.container(horizontal=True, vertical_alignment="center"):
         look.show(tag("div", *tabs, cls="chips"))
-        total = f"{count:,} intent{'s' * (count != 1)}"
+        total = "1 intent" if count == 1 else f"{count:,} intents"
         st.html(tag("span", total, cls="quiet"), width="content")
         st.download_button(
             "Export CSV" if count <= LIST_ROWS else f"Export the first {LIST_ROWS:,}",

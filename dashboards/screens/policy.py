@@ -72,7 +72,7 @@ def _versions(visit: Visit, policies: list[PolicyView]) -> None:
                 _by(visit, "Written", it),
                 _by(visit, "Rolled back", undone[it.version]) if it.version in undone else None,
                 href=address.here(version=it.version),
-                cls="chosen" * (it is chosen),
+                cls="chosen" if it is chosen else "",
             )
             for it in policies
         )
@@ -152,7 +152,7 @@ def _backtest(result: Backtest) -> None:
     )
     rows = [
         (
-            tag("div", it.id, " ", look.pill(it.effect + " in shadow" * it.shadow))
+            tag("div", it.id, " ", look.pill(f"{it.effect} in shadow" if it.shadow else it.effect))
             + tag(
                 "div",
                 look.joined((to_incident(at.intent_id) for at in it.examples[:2]), ", "),

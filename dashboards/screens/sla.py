@@ -36,7 +36,7 @@ def _agreement(visit: Visit, slas: dict[str, StoredSla]) -> None:
     sla = slas.get(address.get("sla") or "") or next(iter(slas.values()))
     now = datetime.now(zone_named(sla.timezone))
     moments = (now - relativedelta(months=n) for n in range(_MONTHS))
-    months = {f"{it:%Y-%m}": f"{it:%B %Y}" + " so far" * (it == now) for it in moments}
+    months = {f"{it:%Y-%m}": f"{it:%B %Y} so far" if it == now else f"{it:%B %Y}" for it in moments}
     month = it if (it := address.get("month")) and it in months else f"{now:%Y-%m}"
     with look.card("", key="budgets"):
         with st.container(horizontal=True, vertical_alignment="bottom"):

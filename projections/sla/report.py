@@ -87,7 +87,8 @@ def _report(
     start_ns, end_ns = period.all[0].start_ns, period.all[-1].end_ns
     idle = [it for it, result in zip(sla.objectives, results, strict=True) if not result.total]
     warnings = list(names.unknown(counter, sla, idle, versions))
-    warnings += [f"{month:%B %Y} has not begun."] * (scope.now_ns < start_ns)
+    if scope.now_ns < start_ns:
+        warnings.append(f"{month:%B %Y} has not begun.")
     return SlaReport(
         name=sla.name,
         customer=sla.customer,

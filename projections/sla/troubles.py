@@ -92,7 +92,7 @@ def _of_activity(row: Object) -> Iterator[Trouble]:
         share = row[kind] / (row["intents"] or 1)
         usual = row[f"usual_{kind}"] / (row["usual_intents"] or 1)
         if row[kind] >= _SPIKE_INTENTS and share >= _far_above(usual, _SPIKE_FACTOR, least=0.1):
-            before = f", against {usual:.0%} in the day before" * bool(row["usual_intents"])
+            before = f", against {usual:.0%} in the day before" if row["usual_intents"] else ""
             found = f"{lately} {row[kind]:,} of {_intents(row['intents'])} {what}{before}."
             yield Trouble(kind=kind, subject=row["agent"], message=found)
     if row["late"]:
@@ -135,4 +135,4 @@ def _far_above(share: float, factor: float, least: float = 0) -> float:
 
 
 def _intents(count: int) -> str:
-    return f"{count:,} intent{'s' * (count != 1)}"
+    return "1 intent" if count == 1 else f"{count:,} intents"

@@ -62,7 +62,8 @@ def shown(objective: Objective, counts: Counts) -> str:
         return all((rounded < it, rounded > it) == (number < it, number > it) for it in marks)
 
     digits = next((n for n in range(1 if downtime else 2, 12) if tells(round(number, n))), 12)
-    return "≥ " * bool(counts.bad and counts.unwatched) + _exact(round(number, digits)) + unit
+    text = _exact(round(number, digits)) + unit
+    return f"≥ {text}" if counts.bad and counts.unwatched else text
 
 
 def sentence(objective: Objective, counts: Counts, outcome: Outcome) -> str:
@@ -98,8 +99,9 @@ def _of_downtime(counts: Counts, allowed: Fraction, outcome: Outcome) -> str:
         found = f"{down}."
     else:
         found = f"{down}, with {duration(allowed - counts.bad)} to spare."
-    unwatched = f" For {duration(counts.unwatched)} nothing watched it."
-    return found + unwatched * bool(counts.unwatched)
+    if counts.unwatched:
+        found += f" For {duration(counts.unwatched)} nothing watched it."
+    return found
 
 
 def change(objective: Objective, now: Counts, before: Counts, month: date) -> str:
@@ -128,7 +130,7 @@ def summary(outcomes: list[Outcome], final: bool) -> str:
         text = "there is too little data to judge any objective"
     else:
         text = some(missed, "missed") if missed else some(met, "met")
-        text += f", and {unknown} cannot be judged" * bool(unknown)
+        text += f", and {unknown} cannot be judged" if unknown else ""
     return f"{text.capitalize()}." if final else f"So far {text}."
 
 
