@@ -66,7 +66,8 @@ def log_of(folder):
 
 def figures(kpis):
     """Without what depends on the moment of asking."""
-    return {name: value for name, value in kpis.items() if name not in ("as_of", "downtime_s")}
+    moving = ("as_of", "downtime_s", "watched_share")
+    return {name: value for name, value in kpis.items() if name not in moving}
 
 
 def eventually(condition, seconds=60):

@@ -155,7 +155,8 @@ def test_someone_else_s_table_is_never_dropped(clickhouse, client):
 
 
 @pytest.mark.parametrize("flag", ["--store", "--clickhouse", "--kafka"])
-def test_a_bad_address_is_named_and_its_password_is_not(cli, flag):
+def test_a_bad_address_is_named_and_its_password_is_not(cli, folder, flag):
+    folder.mkdir()
     command = ("restore", "--from", "kafka") if flag == "--kafka" else ("kpi",)
     error = cli(*command, flag, "wrong//ana:hunter2@host", code=2).stderr
     assert " like " in error

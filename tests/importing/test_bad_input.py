@@ -14,7 +14,7 @@ from tests.importing.test_formats import DIALECTS, completion
     [
         ('{"messages": [', "Not valid JSON"),
         ("42", "'42', not an object"),
-        ("[" * 5000 + "]" * 5000, "nest"),
+        pytest.param("[" * 500_000 + "]" * 500_000, "nest", id="nested"),
         ({"turns": [user()]}, "--map messages=PATH. Its keys: turns."),
         ({"messages": []}, "is empty"),
         (chat(user(), {"role": "critic"}), "Message 2 is not usable: its role is 'critic'"),

@@ -107,6 +107,7 @@ def requests(hook):
             "options": ["a"],
         },
         at + "tactical-answers": {"id": "x5", "request": "x4", "choice": "a"},
+        at + "model-calls": {"id": "x0", "input_tokens": 1},
         at + "approvals": {"id": "x6", "step": "d2", "approve": False},
         at + "reconciliations": {"id": "x7", "action_id": "d1.0", "happened": True},
         at + "inputs": {"id": "x8", "value": 1},

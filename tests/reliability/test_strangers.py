@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 import brainloop
-import brainloop.server.service
+import brainloop.server.projects
 from brainloop.domain import project
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy_file import parse_policy
@@ -89,7 +89,7 @@ def test_a_well_signed_bundle_with_a_hostile_policy_reaches_nothing(traps, tmp_p
         bundle, policy = tmp_path / f"{n}.json", tmp_path / f"{n}.yaml"
         policy.write_text(text)
         with monkeypatch.context() as patch, brainloop.open(tmp_path / f"stranger-{n}") as stranger:
-            for module in (project, brainloop.server.service):  # the stranger's own build
+            for module in (project, brainloop.server.projects):  # the stranger's own build
                 patch.setattr(module, "parse_policy", lambda *_: harmless)
             stranger.apply_policy(policy)
             looked_up(stranger, "i1")
