@@ -8,6 +8,7 @@ from brainloop.domain.proofs import Verification
 from brainloop.domain.retention import Archiving, Erasure, LegalHold
 
 _COMPACT = "Run this again with --compact at a quiet time: all rulings wait for that."
+_COMPACTED = " The store is now compacted."
 
 
 def verification(found: Verification, against_kept: bool) -> None:
@@ -16,7 +17,7 @@ def verification(found: Verification, against_kept: bool) -> None:
     elif not found.events:
         say("The log is empty, so there is nothing to verify.", "yellow")
     elif found.checkpoint:
-        kept = ", and agree with the kept checkpoint" * against_kept
+        kept = ", and agree with the kept checkpoint" if against_kept else ""
         say(f"Verified: {counted(found.events, 'event')} are as they were written{kept}.", "green")
         if found.erased or found.archived:
             say(f"Of these, {found.erased:,} are erased and {found.archived:,} archived.")
@@ -37,7 +38,7 @@ def exported(found: Verification, file: str, test: str | None) -> None:
 
 def erasure(done: Erasure, *, compacted: bool) -> None:
     if done.already:
-        say("That subject is erased already." + " The store is now compacted." * compacted)
+        say("That subject is erased already." + (_COMPACTED if compacted else ""))
         return
     say(f"Erased the content of {counted(done.intents, 'intent')}. The key is destroyed.")
     if done.cancelled:
@@ -45,11 +46,12 @@ def erasure(done: Erasure, *, compacted: bool) -> None:
     if done.were_clear:
         say(
             f"{counted(done.were_clear, 'event')} came before the subject was named, and so had "
-            "no encryption. They are erased here, but not in Kafka or in earlier backups.",
+            "no encryption. They are erased here, but not in Kafka, or in earlier backups and "
+            "archive files.",
             "yellow",
         )
     if done.uncompacted:
-        say(f"The store's files still hold their old rows. {_COMPACT}", "yellow")
+        say(f"The store's files may still hold their old rows. {_COMPACT}", "yellow")
     say("Earlier backups of the keyring still hold the key: replace them.", "dim")
 
 
@@ -60,7 +62,7 @@ def archiving(done: Archiving, *, compacted: bool) -> None:
             f"became {decimal(done.archive_bytes)} in {counted(len(done.files), 'file')}."
         )
     else:
-        say("Nothing was archived." + " The store is now compacted." * compacted)
+        say("Nothing was archived." + (_COMPACTED if compacted else ""))
     if done.held:
         say(f"Skipped for a legal hold: {counted(done.held, 'intent')}.", "yellow")
     if done.uncompacted:

@@ -12,8 +12,7 @@ from brainloop.domain.proofs import Checkpoint, Fault, leaf_of
 from brainloop.replay.chain import EXPLANATIONS, misplaced
 from brainloop.store.application import EventStore
 from brainloop.store.archive import file_of
-from brainloop.store.content_reader import is_erased
-from brainloop.store.erasure import EARLY, key_ids_of
+from brainloop.store.erasure import erasure_covers
 from brainloop.store.signer import Signer
 
 _PAGE_EVENTS = 4096
@@ -153,17 +152,9 @@ class Verifier:
         self.archived[envelope.project] += 1
 
     def _check_erased(self, row: Row, envelope: Envelope) -> None:
-        if envelope.withheld != "erased" or not self._has_erasure(envelope):
+        if envelope.withheld != "erased" or not erasure_covers(self._store.recorder, envelope):
             raise _at(row, "Its content was removed, and the log records no erasure of it.")
         self.erased[envelope.project] += 1
-
-    def _has_erasure(self, envelope: Envelope) -> bool:
-        """Of its own key, or else of another that its intent has used."""
-        recorder, project = self._store.recorder, envelope.project
-        if envelope.key_id and is_erased(recorder, project, envelope.key_id):
-            return True
-        intent = f"{project}/{envelope.stream.removeprefix(EARLY)}"
-        return any(is_erased(recorder, project, it) for it in key_ids_of(recorder, intent))
 
 
 def _at(row: Row, message: str) -> _Found:

@@ -65,8 +65,11 @@ class Keyring:
 
     def add(self, keys: dict[tuple[str, str], SubjectKey]) -> None:
         rows = [(*whose, key.id, key.secret) for whose, key in keys.items()]
-        with self._opened() as database:
-            database.executemany(f"REPLACE INTO subjects VALUES ({_FINGERPRINT}, ?, ?)", rows)
+        try:
+            with self._opened() as database:
+                database.executemany(f"REPLACE INTO subjects VALUES ({_FINGERPRINT}, ?, ?)", rows)
+        except BrainLoopError as error:  # it fails a whole commit, so all in it must send again
+            raise BrainLoopError("ERR_UNAVAILABLE", error.message) from None
 
     def by_id(self, key_id: str) -> SubjectKey | None:
         rows = self._rows("id = ?", key_id)

@@ -21,7 +21,8 @@ def open_database(file: Path, schema: str = "") -> Iterator[sqlite3.Connection]:
             file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             file.touch(mode=0o600)
         address = f"{file.resolve().as_uri()}?mode=rw"
-        with closing(sqlite3.connect(address, _LOCK_TIMEOUT_S, uri=True)) as database, database:
+        database = sqlite3.connect(address, timeout=_LOCK_TIMEOUT_S, uri=True)
+        with closing(database), database:
             database.executescript(
                 f"PRAGMA secure_delete = ON; PRAGMA synchronous = EXTRA;{schema}"
             )

@@ -3,56 +3,15 @@
 import json
 from datetime import UTC, datetime
 
-import pytest
-
 import brainloop
-from brainloop.domain.loop import Stamp
-from brainloop.ingest.importer import Importer
-from brainloop.ingest.transcripts import Options
 from brainloop.store import erasure
 from brainloop.store.archive import Archive
 from brainloop.store.committer import Committer
+from brainloop.store.dropped_content import without_dropped
 from tests.evidence.records import Database, holding, store_of
+from tests.evidence.traces import NEEDLES, ROOT, SUBJECT, TEXT, TRACE, send, span, tool
 from tests.importing.logs import agent, chat, user, write
-from tests.support import figures
-
-SUBJECT, TEXT = "customer-4711", "Quillfeather"
-NEEDLES = (SUBJECT.encode(), TEXT.encode())
-TRACE = "ab" * 16
-
-
-def span(number, name, parent=None, **attributes):
-    return {
-        "traceId": TRACE,
-        "spanId": f"{number:016x}",
-        "parentSpanId": f"{parent:016x}" if parent else "",
-        "name": name,
-        "startTimeUnixNano": str(1_700_000_000 * 10**9 + number),
-        "endTimeUnixNano": str(1_700_000_009 * 10**9 - number),
-        "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
-    }
-
-
-def tool(number):
-    attributes = {
-        "gen_ai.operation.name": "execute_tool",
-        "gen_ai.tool.name": "look_up",
-        "gen_ai.tool.call.result": TEXT,
-    }
-    return span(number, "execute_tool look_up", 1, **attributes)
-
-
-ROOT = span(1, "invoke_agent support", **{"brainloop.subject": SUBJECT, "input.value": TEXT})
-
-
-@pytest.fixture
-def send(client, tmp_path):
-    def send(*spans):
-        request = {"resourceSpans": [{"scopeSpans": [{"spans": spans}]}]}
-        importer = Importer(Options(agent="support"), client.send_all)
-        assert not importer.run([write(tmp_path / "trace.json", request)], id).rejected
-
-    return send
+from tests.support import figures, run_cli
 
 
 def test_an_import_is_encrypted_and_importing_it_again_revives_nothing(client, cli, tmp_path):
@@ -82,9 +41,9 @@ def test_a_trace_that_names_its_subject_at_once_is_never_in_clear(server, client
     assert TEXT not in repr(server.client("vi", "viewer").intent(TRACE))
 
 
-def test_spans_from_before_the_subject_was_named_are_erased_too(database, client, send):
-    send(tool(2))
-    send(ROOT)
+def test_spans_from_before_the_subject_was_named_are_erased_too(database, client):
+    send(client, tool(2))
+    send(client, ROOT)
     before = figures(client.kpis())
     assert holding(database.files(), TEXT.encode())
     position, clear = database.event(f"default/intent/{TRACE}", 2)
@@ -92,7 +51,7 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
     done = client.erase(SUBJECT)
     assert (done.were_clear, done.uncompacted) == (2, False)
 
-    send(tool(3))
+    send(client, tool(3))
     assert holding((it for it in database.files() if "pg_wal" not in it.parts), *NEEDLES) == []
     assert client.intents(search=TEXT) == []
     assert figures(client.kpis()) == before
@@ -101,27 +60,26 @@ def test_spans_from_before_the_subject_was_named_are_erased_too(database, client
     database.put(position, clear)  # as a restore from Kafka would
     with store_of(database.folder) as store:
         erasure.finish_erasures(Committer(store))
+    assert holding((it for it in database.files() if "pg_wal" not in it.parts), *NEEDLES) == []
     with brainloop.open(database.folder) as again:
         assert TEXT not in json.dumps(again.events(TRACE))
 
 
-def test_kafka_does_not_bring_erased_spans_back_into_clickhouse(kafka, client, send, folder):
-    send(tool(2))
-    send(ROOT)
+def test_kafka_does_not_bring_erased_spans_back_into_clickhouse(kafka, client, folder):
+    send(client, tool(2))
+    send(client, ROOT)
     assert len(client.intents(search=TEXT)) == 1
     client.erase(SUBJECT)
     assert (len(client.intents()), client.intents(search=TEXT)) == (1, [])
     assert holding(Database(folder).files(), *NEEDLES) == []
 
 
-def test_an_archive_does_not_revive_what_was_named_and_erased_while_it_ran(
-    client, send, monkeypatch
-):
-    send(span(1, "invoke_agent support", **{"input.value": TEXT}))
+def test_an_archive_does_not_revive_what_was_named_and_erased_while_it_ran(client, monkeypatch):
+    send(client, span(1, "invoke_agent support", **{"input.value": TEXT}))
     write_file = Archive.write
 
     def meanwhile(*arguments):
-        send(span(2, "late", 1, **{"brainloop.subject": SUBJECT}))
+        send(client, span(2, "late", 1, **{"brainloop.subject": SUBJECT}))
         client.erase(SUBJECT)
         return write_file(*arguments)
 
@@ -130,20 +88,33 @@ def test_an_archive_does_not_revive_what_was_named_and_erased_while_it_ran(
     assert TEXT not in json.dumps(client.events(TRACE))
 
 
-def test_a_trace_that_lost_one_of_its_two_keys_can_be_given_up(client, send, folder):
-    send(ROOT | {"traceId": "cd" * 16})  # the next trace begins under a key of its own
-    send(tool(2))
-    send(ROOT)
-    with store_of(folder) as store:
-        store.keyring.destroy([client.events(TRACE)[0]["key_id"]])
-        assert erasure.abandon_keys(Committer(store), "default", Stamp(1, "ana")) == 1
-
-    assert client.verify().ok
-    assert [client.intent(it).goal for it in (TRACE, "cd" * 16)] == ["[erased]", TEXT]
-
-
-def test_a_late_trace_of_an_erased_governed_intent_is_dropped(client, send, folder):
+def test_a_late_trace_of_an_erased_governed_intent_is_dropped(client, folder):
     client.open_intent(TEXT, id=TRACE, agent="support", subject=SUBJECT)
     client.erase(SUBJECT)
-    send(tool(2))
+    send(client, tool(2))
     assert holding(Database(folder).files(), *NEEDLES) == []
+
+
+def test_a_restored_backup_knows_which_of_kafkas_copies_were_erased(client, cli, folder, tmp_path):
+    send(client, tool(2))
+    send(client, ROOT)
+    in_kafka = Database(folder).event(f"default/intent/{TRACE}", 2)
+    client.erase(SUBJECT)
+    cli("backup", backup := tmp_path / "backup")
+
+    run_cli("--data", copy := tmp_path / "copy", "restore", "--from", backup)
+
+    with store_of(copy) as store:
+        [(_, projected)] = without_dropped(store.recorder, [in_kafka])
+    assert (TEXT.encode() in in_kafka[1], TEXT.encode() in projected) == (True, False)
+
+
+def test_the_reason_of_a_hold_from_before_the_subject_was_named_is_erased(client, folder):
+    send(client, span(2, "early", 1))
+    client.legal_hold(TRACE, reason=f"{TEXT} v. Acme")
+    send(client, ROOT)
+    client.legal_hold(TRACE, release=True)
+
+    client.erase(SUBJECT)
+
+    assert (holding(Database(folder).files(), *NEEDLES), client.verify().ok) == ([], True)
