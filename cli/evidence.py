@@ -80,8 +80,11 @@ def verify(terminal: Terminal, bundle: str | None, checkpoint: str | None) -> in
     else:
         from brainloop.server.bundles import verify_bundle
 
-        _check_not_a_checkpoint(bundle)
-        found = verify_bundle(bundle, checkpoint=checkpoint)
+        try:
+            found = verify_bundle(bundle, checkpoint=checkpoint)
+        except BrainLoopError:
+            _check_not_a_checkpoint(bundle)
+            raise
     terminal.show(found, lambda it: render_evidence.verification(it, bool(checkpoint)))
     return 0 if found.ok else FOUND_SOMETHING
 

@@ -55,7 +55,8 @@ def sign_checkpoint(size: int, root: bytes, secret: bytes) -> Checkpoint:
 
 def parse_checkpoint(note: str) -> Checkpoint:
     """It does not check the signature: `is_signed` does."""
-    if not (match := _CHECKPOINT.fullmatch(note.strip() + "\n")):
+    lines = note.removeprefix("\ufeff").strip().splitlines()  # as mail or Windows may have saved it
+    if not (match := _CHECKPOINT.fullmatch("\n".join([*lines, ""]))):
         message = "That is not a checkpoint. Give one as `brainloop checkpoint` printed it."
         raise BrainLoopError("ERR_INVALID", message)
     origin, public = match[1], bytes.fromhex(match[2])

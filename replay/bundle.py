@@ -32,7 +32,8 @@ def read_bundle(file: str | os.PathLike[str]) -> Bundle:
         text = Path(file).read_text("utf-8-sig")
         if named := re.search(r'"brainloop\.bundle/(\d{1,9})"', text[:100]):
             check_format(str(file), int(named[1]))
-        return msgspec.json.decode(text, type=Bundle)
+        # Events are stored with no space between their tokens, so an editor's can be taken out.
+        return msgspec.json.decode(msgspec.json.format(text, indent=-1), type=Bundle)
     except OSError as error:
         raise BrainLoopError("ERR_INVALID", f"Cannot read {file}: {error.strerror}.") from None
     except (ValueError, RecursionError) as error:

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -44,6 +45,17 @@ def test_the_committed_bundles_need_no_server_and_no_data(bundle, verifies, dive
     report = cli("replay", "--from", bundle, "--json", code=int(diverges)).json
     assert (found["ok"], report["replayed"], report["diverged"]) == (verifies, 1, diverges)
     assert not folder.exists()
+
+
+def test_a_bundle_and_a_checkpoint_verify_as_an_editor_on_windows_saves_them(tmp_path):
+    def saved(text):
+        return "\ufeff" + text.replace("\n", "\r\n")
+
+    for bundle, verifies in ((PASSING, True), (TAMPERED, False)):
+        file = tmp_path / bundle.name
+        file.write_bytes(saved(json.dumps(json.loads(bundle.read_bytes()), indent=4)).encode())
+        assert verify_bundle(file, checkpoint=saved(KEPT.read_text())).ok == verifies
+    assert_replays(tmp_path / PASSING.name)
 
 
 def test_a_divergence_and_a_change_are_told_apart():
