@@ -175,7 +175,8 @@ def replay(
 ) -> int:
     """Recompute the rulings and check the hash chain.
 
-    No model is called and nothing is executed. Exits with 1 if anything diverges.
+    No model is called and nothing is executed. Exits with 1 if anything diverges, or cannot be
+    read for a missing key or archive file.
     """
     from brainloop.cli import render_incidents
 
@@ -191,7 +192,7 @@ def replay(
                 client, "Replaying", lambda it: client.replay(intent_id, policy=policy, watch=it)
             )
     terminal.show(report, render_incidents.replayed)
-    return FOUND_SOMETHING if report.diverged else 0
+    return FOUND_SOMETHING if report.diverged or report.unreadable else 0
 
 
 def _replay_bundle(file: str, intent_id: str | None, policy: str | None) -> "ReplayReport":
@@ -224,7 +225,8 @@ def backtest(
     """Try a draft policy on all history.
 
     Exits with 1 if it would newly deny an intent that was right, allow what was rejected or held,
-    has a rule that cannot be evaluated, or meets no intent. Nothing is executed or written.
+    has a rule that cannot be evaluated, meets no intent, or cannot read one. Nothing is executed
+    or written.
     """
     from brainloop.cli import render_findings
 
@@ -240,7 +242,7 @@ def backtest(
     }
     passed = {option: count for option, (count, most) in limits.items() if count > most}
     terminal.show(found, lambda it: render_findings.backtest(it, passed))
-    return FOUND_SOMETHING if passed or not found.intents else 0
+    return FOUND_SOMETHING if passed or found.unreadable or not found.intents else 0
 
 
 def _watched(client: "Client", title: str, work: Callable[[str | None], T]) -> T:

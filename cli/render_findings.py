@@ -59,7 +59,7 @@ def explanation(it: Explanation) -> None:
     hints = [f"show {own} --step {it.step}" if it.step else f"show {own}"]
     hints += [f"diff {own} {shlex.quote(it.comparison.other_id)}"] if it.comparison else []
     for n, hint in enumerate(hints):
-        say("\n" * (not n) + f"  brainloop {hint}", "dim")
+        say(("" if n else "\n") + f"  brainloop {hint}", "dim")
 
 
 def causes(found: Causes) -> None:
@@ -79,7 +79,7 @@ def causes(found: Causes) -> None:
     folded = [Column(it, overflow="fold") for it in ("Blame", "Pattern", "Cause", "For example")]
     table([*_numbers("Intents"), *folded], rows)
     incidents = counted(found.incidents, "incident")
-    newest = f"The newest {found.examined:,} of " * (found.examined < found.incidents)
+    newest = f"The newest {found.examined:,} of " if found.examined < found.incidents else ""
     say(f"\n{newest}{incidents}. `brainloop explain ID` tells more.", "dim")
 
 
@@ -151,7 +151,7 @@ def backtest(it: Backtest, over_limit: dict[str, int]) -> None:
 
 
 def _effect(rule: RuleFigures) -> str:
-    return _EFFECTS.get(rule.effect, rule.effect) + " (in shadow)" * rule.shadow
+    return _EFFECTS.get(rule.effect, rule.effect) + (" (in shadow)" if rule.shadow else "")
 
 
 def _figures(rule: RuleFigures) -> list[str]:

@@ -80,7 +80,9 @@ def unread(erased: int, unreadable: int) -> None:
     if erased:
         say(f"Erased, and so left out: {counted(erased, 'intent')}.", "dim")
     if unreadable:
-        say(f"Left out for a missing key or archive: {counted(unreadable, 'intent')}.", "yellow")
+        count = counted(unreadable, "intent")
+        say(f"Fails. Left out for a missing key or archive file: {count}.", "red")
+        say("`brainloop verify` says what is missing.", "dim")
 
 
 def step(it: Step, of: int, shown: views.IntentView | None, full: bool) -> None:
@@ -120,7 +122,7 @@ def parts(it: Step) -> Iterator[tuple[str, str]]:
         yield "Because", it.reason
     if it.ruling:
         ground = " · ".join(filter(None, [it.rule or it.code, it.clause, it.message]))
-        held = "after a hold for " * (it.ruling == "approved")
+        held = "after a hold for " if it.ruling == "approved" else ""
         yield "Ruled", f"{it.ruling} under {it.policy}" + (f", {held}{ground}" if ground else "")
     for attempt in it.attempts:
         said = [
@@ -145,4 +147,4 @@ def replayed(report: views.ReplayReport) -> None:
     unread(report.erased, report.unreadable)
     outcome = f"{report.diverged:,} diverged" if report.diverged else "no divergence"
     read = f"{counted(report.replayed, 'intent')}, {counted(report.events, 'event')}"
-    say(f"Replayed {read}: {outcome}.", "" if report.diverged else "green")
+    say(f"Replayed {read}: {outcome}.", "" if report.diverged or report.unreadable else "green")

@@ -125,6 +125,7 @@ class Causes(Struct, kw_only=True):
 class WhatIfRequest(Value, frozen=True, kw_only=True):
     policy: PolicyText | None = None  # the recorded one, unless given
     proposals: tuple[StepDecision, ...] | None = None  # another Brain's so far, or the recorded
+    used_by_others: dict[str, float] | None = None  # from the last answer, to save reading history
 
 
 class WhatIf(Struct, kw_only=True):
@@ -138,6 +139,7 @@ class WhatIf(Struct, kw_only=True):
     diff: Diff  # `one` is the record
     intent: IntentView  # where it would stand, which is what a Brain is shown next
     environment: Object
+    used_by_others: dict[str, float]  # of the quotas that the record did not see, by their keys
 
 
 class BacktestRequest(Value, frozen=True, kw_only=True):

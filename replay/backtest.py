@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 
 from msgspec.structs import asdict
 
+from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.events import Ruling
 from brainloop.domain.incidents import Backtest, Effect, Example, RuleFigures
 from brainloop.domain.policy import Policy
@@ -79,6 +80,12 @@ def use_of_quotas(
         return {}
     picked = {intent_id} if intent_id else None
     with _totals(reader, text, picked, frozenset(), None) as totals:
+        if intent_id and (count := totals.counts.unreadable):
+            message = (
+                f"What others had used of the quotas is not known: the key or archive file of "
+                f"{count:,} of them is missing. `brainloop verify` says which."
+            )
+            raise BrainLoopError("ERR_RECORD_UNREADABLE", message)
         return totals.used_by_others(intent_id)
 
 
@@ -125,7 +132,9 @@ def _judge_batch(
         except ContentUnavailable as error:
             batch.counts.erased += error.erased
             batch.counts.unreadable += not error.erased
-    return batch if counted else Batch(Counts(), draws=batch.draws)
+    return (
+        batch if counted else Batch(Counts(unreadable=batch.counts.unreadable), draws=batch.draws)
+    )
 
 
 def _note(batch: Batch, case: Case, judged: Rejudged, counted: bool) -> None:

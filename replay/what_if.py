@@ -26,7 +26,9 @@ def what_if(reader: Reader, intent_id: str, request: WhatIfRequest) -> WhatIf:
     case, text, proposals = reader.case(intent_id), request.policy, request.proposals
     world = reader.world()
     policy = as_draft(parse_policy(text.text, text.file)) if text else _policy_then(case, world)
-    used = use_of_quotas(reader, text, intent_id).get(intent_id, {}) if text else {}
+    used = request.used_by_others
+    if used is None:
+        used = use_of_quotas(reader, text, intent_id).get(intent_id, {}) if text else {}
     run = WhatIfLoop(case, policy, world, used, proposals is not None)
     if proposals is None:
         run.with_recorded_brain()
@@ -47,6 +49,7 @@ def what_if(reader: Reader, intent_id: str, request: WhatIfRequest) -> WhatIf:
         diff=parting,
         intent=view_of(loop, policy, ViewQuery()),
         environment=run.environment,
+        used_by_others=used,
     )
 
 

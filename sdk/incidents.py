@@ -72,7 +72,8 @@ class AsyncIncidents(AsyncArea):
             decision = await self.connection.pace.call(brain, _briefing(found))
             if not isinstance(decision, StepDecision):
                 raise TypeError(f"A Brain returns a StepDecision, not {decision!r}")
-            request = replace(request, proposals=(*made, replace(decision, id="")))
+            made = (*made, replace(decision, id=""))
+            request = replace(request, proposals=made, used_by_others=found.used_by_others)
 
     async def replay(
         self, intent_id: str | None = None, *, policy: Draft | None = None, watch: str | None = None

@@ -31,7 +31,7 @@ class Written(Struct):
 
 class Archive:
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self.folder = folder
         self._frame = lru_cache(_FRAMES_CACHED)(self._read_frame)
 
     def write(self, events: list[bytes], before: datetime) -> Written:
@@ -46,7 +46,7 @@ class Archive:
             if len(frame) >= _FRAME_BYTES or count == len(events):
                 packed += compress(frame)
                 frame, lines = bytearray(), 0
-        file = self._folder / (name + _SUFFIX)
+        file = self.folder / (name + _SUFFIX)
         try:
             _write_durably(file, packed)
         except OSError as error:
@@ -68,11 +68,11 @@ class Archive:
             return data
         if fetched := self.fetch(envelope):
             return fetched
-        message = f"The archive file {file_of(envelope)} is missing or damaged in {self._folder}."
+        message = f"The archive file {file_of(envelope)} is missing or damaged in {self.folder}."
         raise BrainLoopError("ERR_ARCHIVE_MISSING", message)
 
     def _read_frame(self, name: str, offset: int) -> list[bytes]:
-        with (self._folder / (name + _SUFFIX)).open("rb") as file:
+        with (self.folder / (name + _SUFFIX)).open("rb") as file:
             file.seek(offset)
             frame, unpacked = zstandard.ZstdDecompressor().decompressobj(), bytearray()
             while not frame.eof and len(unpacked) <= _FRAME_BYTES + EVENT_BYTES:

@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import Struct
 
 from brainloop.domain.commands import Verdict
-from brainloop.domain.envelope import Envelope, envelope_of, mismatch, tail_of, with_tail
+from brainloop.domain.envelope import Envelope, envelope_of, is_clear, mismatch, tail_of, with_tail
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.lifecycle import ENDINGS
 from brainloop.domain.limits import MIB
@@ -16,7 +16,8 @@ from brainloop.domain.retention import ARCHIVES, SUBJECT, ArchiveWritten, Archiv
 from brainloop.domain.streams import INTENT
 from brainloop.domain.values import to_ns
 from brainloop.store.application import EventStore
-from brainloop.store.archive import Written
+from brainloop.store.archive import Written, file_of
+from brainloop.store.backup import events_of
 from brainloop.store.committer import Committer
 from brainloop.store.draft import Draft
 from brainloop.store.dropped_content import drop
@@ -62,6 +63,19 @@ def archive(committer: Committer, project: str, before: datetime, stamp: Stamp) 
         done.archive_bytes += written.size
         done.files.append(written.file.name)
     return done
+
+
+def missing_archives(store: EventStore) -> str | None:
+    """A sentence for people, if events point to files that are not there. It reads the log."""
+    stubs = (envelope_of(it) for it in events_of(store.recorder) if not is_clear(it))
+    files = {file_of(it) for it in stubs if it.archive}
+    if not (missing := sorted(it for it in files if not (store.archive.folder / it).exists())):
+        return None
+    return (
+        f"Archive files missing from {store.archive.folder}: {len(missing):,}, such as "
+        f"{missing[0]}. Facts and KPIs are whole, but the intents in them cannot be shown or "
+        "replayed, and `verify` and `backup` fail. Put the files there, or set BRAINLOOP_ARCHIVE."
+    )
 
 
 def _by_file(intents: Iterable[_Ended]) -> Iterator[list[_Ended]]:

@@ -1,6 +1,7 @@
 import json
 import os
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from hashlib import sha256
 
 import pytest
@@ -14,7 +15,7 @@ from brainloop.store import archiving
 from brainloop.store.outbox import publish_pending
 from brainloop.store.settings import settings_from
 from tests.evidence.records import Database, holding, published, refunded, store_of
-from tests.support import SUPPORT_POLICY, figures, looked_up
+from tests.support import SUPPORT_POLICY, figures, looked_up, run_cli
 
 LATER = datetime.now(UTC) + timedelta(days=1)
 
@@ -119,8 +120,8 @@ def test_kafka_does_not_bring_archived_content_back_into_clickhouse(database, ka
     assert [it.id for it in client.intents(search="W110011001")] == ["open"]
 
 
-def test_a_new_topic_gets_no_archived_content_and_still_replays(
-    kafka, client, cli, folder, monkeypatch
+def test_a_new_topic_gets_no_archived_content_and_replays_only_beside_the_archive(
+    kafka, client, cli, folder, tmp_path, monkeypatch
 ):
     refunded(client, "old", "W770077007")
     publish_pending(settings_from(folder))
@@ -133,6 +134,17 @@ def test_a_new_topic_gets_no_archived_content_and_still_replays(
     assert b"W770077007" not in published(kafka)
     report = cli("replay", "--all", "--from", "kafka", "--json").json
     assert (report["replayed"], report["diverged"]) == (1, 0)
+
+    elsewhere = partial(run_cli, "--data", tmp_path / "elsewhere")
+    elsewhere("restore", "--from", "kafka")
+    with store_of(tmp_path / "elsewhere") as store:
+        assert next((folder / "archive").iterdir()).name in archiving.missing_archives(store)
+    assert "archive file: 1 intent" in elsewhere("replay", "--all", code=1).stdout
+    with brainloop.open(tmp_path / "elsewhere") as restored:
+        assert figures(restored.kpis()) == figures(client.kpis())
+        assert [it.goal for it in restored.intents()] == ["[archived]"]
+        refunded(restored, "new", "W2")
+    elsewhere("backtest", SUPPORT_POLICY, code=1)
 
 
 def test_a_large_store_is_compacted_only_when_that_is_asked_for(client, folder, monkeypatch):

@@ -1,10 +1,13 @@
 import random
 from contextlib import suppress
+from datetime import UTC, datetime
+from unittest.mock import Mock
 
 import pytest
 
 from brainloop import BrainLoopError, StepDecision
 from brainloop.ingest.timers import fire_due
+from brainloop.replay import what_if
 from tests.domain.world import LARGE
 from tests.incidents.support import call, do, draft, observe
 from tests.support import act
@@ -100,6 +103,31 @@ def test_a_new_quota_knows_what_other_intents_had_used(client):
     rulings = [client.what_if(it, policy=policy).steps[0].ruling for it in ("z", "a")]
     assert rulings == ["approved", "rejected"]
     assert [it.intent_id for it in client.replay(policy=policy).divergences] == ["a"]
+
+
+def test_history_is_read_once_however_many_steps_a_brain_proposes(client, monkeypatch):
+    for name in ("z", "a"):
+        do(client, name, "pay", PAYMENT)
+    readings = Mock(wraps=what_if.use_of_quotas)
+    monkeypatch.setattr(what_if, "use_of_quotas", readings)
+    steps = iter([act("pay", PAYMENT), StepDecision(kind="give_up", reason="It is paid.")])
+
+    found = client.what_if("a", policy=draft(quotas=[ONCE]), brain=lambda _: next(steps))
+
+    assert (found.steps[0].rule, found.intent.state, readings.call_count) == ("once", "failed", 1)
+
+
+def test_a_quota_is_not_judged_without_the_intents_that_cannot_be_read(client, folder):
+    do(client, "z", "pay", PAYMENT)
+    client.cancel("z")
+    [file] = client.archive(datetime(2200, 1, 1, tzinfo=UTC)).files
+    (folder / "archive" / file).unlink()
+    do(client, "a", "pay", PAYMENT)
+    policy = draft(quotas=[ONCE])
+
+    with pytest.raises(BrainLoopError, match="archive file of 1 of them is missing"):
+        client.what_if("a", policy=policy)
+    assert client.backtest(policy, since=client.intents()[0].started_at).unreadable == 1
 
 
 EVERYTHING = draft(
