@@ -12,6 +12,7 @@ from brainloop.domain import views
 from brainloop.domain.incidents import Step
 from brainloop.domain.values import SECOND, Object
 from brainloop.sdk import wording
+from brainloop.sdk.timeline import entries_of
 from brainloop.sdk.wording import compact
 
 
@@ -48,7 +49,7 @@ def intent(view: views.IntentView, turns: dict[str, list[Object]], full: bool) -
 
 
 def _timeline(events: list[Object], full: bool) -> Iterator[list[str | Text]]:
-    for entry in wording.timeline(events):
+    for entry in entries_of(events):
         line, after_ns = entry.line, entry.at_ns
         title, detail = (it if full else short(it) for it in (line.title, line.detail))
         text = Text(printable(title), STYLES[line.tone])

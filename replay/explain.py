@@ -123,7 +123,7 @@ def _requests(steps: list[Step]) -> Counter[str]:
 
 
 def _compare(incident: Incident, right_run: Case, found: Explanation) -> None:
-    """Runs look things up in many requests, so what they changed tells most."""
+    """Runs look things up in any order, so what they changed tells most."""
     case, name = incident.case, right_run.intent.id
     found.comparison = parting = diff(case.intent.id, case.steps, name, right_run.steps)
     ours, theirs = incident.effects, [it for _, it in Incident(right_run, incident.policy).effects]
