@@ -4,6 +4,7 @@ import ctypes
 import errno
 import os
 from functools import cache
+from tempfile import TemporaryFile
 
 from brainloop.harness.plugin import unavailable
 
@@ -33,9 +34,9 @@ class _Comparison(ctypes.Structure):
 
 def open_filter() -> int:
     """A new descriptor for bubblewrap's `--seccomp`. Raises ActionFailed without libseccomp."""
-    program, descriptor = _program(), os.memfd_create("filter")
-    os.pwrite(descriptor, program, 0)
-    return descriptor
+    with TemporaryFile() as file:
+        os.pwrite(file.fileno(), _program(), 0)
+        return os.dup(file.fileno())
 
 
 @cache
@@ -59,7 +60,7 @@ def _program() -> bytes:
     refuse("socket", _Comparison(0, _ABOVE, _NETLINK))
     for family in set(range(_NETLINK)) - {_UNIX, _INET, _INET6}:
         refuse("socket", _Comparison(0, _EQUAL, family))
-    with os.fdopen(os.memfd_create("filter"), "rb") as file:
+    with TemporaryFile() as file:
         if library.seccomp_export_bpf(rules, file.fileno()):
             raise unavailable("libseccomp could not compile the filter")
         file.seek(0)
