@@ -48,6 +48,10 @@ ON_ONE_INTENT = (
     *("checkpoint", "keys list", "policy list", "alerts"),
 )
 ON_ALL = ("verify", "replay --all", f"backtest {POLICY}", "backup all.backup")
+ON_ALL += (
+    "restore --from all.backup --data restored",
+    "archive --before 2100-01-01 --data restored",
+)
 
 
 def timed(work: Callable[[], object]) -> float:

@@ -16,7 +16,10 @@ if TYPE_CHECKING:
 @command()
 @click.argument("file", required=False, type=Path)
 @click.option("-o", "--output", type=Path, metavar="FILE", help="The same as the argument.")
-def backup(terminal: Terminal, file: Path | None, output: Path | None) -> None:
+@click.option("--without-archives", is_flag=True, help="Leave out what `archive` has moved.")
+def backup(
+    terminal: Terminal, file: Path | None, output: Path | None, without_archives: bool
+) -> None:
     """Write every project's events to one file, also under load.
 
     Without FILE, it goes into this folder, named after the time.
@@ -31,7 +34,10 @@ def backup(terminal: Terminal, file: Path | None, output: Path | None) -> None:
             say("Keep that file apart, and delete older ones: it would undo an erasure.", "yellow")
 
     dated = Path(f"brainloop-{datetime.now(UTC):%Y%m%d-%H%M%S}.jsonl.gz")
-    terminal.show(back_up(terminal.whole_store(), file or output or dated), tell)
+    written = back_up(
+        terminal.whole_store(), file or output or dated, archives=not without_archives
+    )
+    terminal.show(written, tell)
 
 
 @command()
@@ -48,8 +54,9 @@ def restore(terminal: Terminal, source: str, last_event: int | None, keys: Path 
     from brainloop.server import recovery
 
     def tell(it: "Restored") -> None:
-        skipped = f" Records that are not events: {it.foreign:,}." * bool(it.foreign)
-        say(f"Restored {it.events:,} events.{skipped}")
+        say(f"Restored {it.events:,} events.")
+        if it.foreign:
+            say(f"Records that are not events: {it.foreign:,}.")
         for warning in it.warnings:
             say(warning, "yellow")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.store import erasure
+from brainloop.store import archiving, erasure
 from brainloop.store.backup import events_of, read_backup, write_backup
 from brainloop.store.committer import Committer
 from brainloop.store.opening import open_store
@@ -33,13 +33,14 @@ class Restored(Struct):
     warnings: list[str] = []
 
 
-def back_up(settings: Settings, file: Path) -> BackedUp:
-    """The keys come second, so that they cover every event. Archived content is put back."""
+def back_up(settings: Settings, file: Path, *, archives: bool = True) -> BackedUp:
+    """The keys come second, so that they cover every event. `archives` are copied in."""
     keys_file = file.with_name(f"{file.name}.keys")
     with open_store(settings) as store:
         if not store.recorder.position():  # an unmounted volume must not replace a good backup
             raise BrainLoopError("ERR_NOT_FOUND", "The store holds no events to back up.")
-        events = write_backup(file, map(store.archive.whole, events_of(store.recorder)))
+        stored = events_of(store.recorder)
+        events = write_backup(file, map(store.archive.whole, stored) if archives else stored)
         keys = store.keyring.back_up(keys_file)
     return BackedUp(events, str(file), keys, str(keys_file) if keys else None)
 
@@ -58,7 +59,8 @@ def restore(settings: Settings, source: str, until: int | None, keys: Path | Non
         if keys:
             erasure.restore_keys(store, keys)
         resigned = Signer(settings, store.recorder).follow_restore()
-        restored.warnings += filter(None, [erasure.missing_keys(store), resigned])
+        missing = [erasure.missing_keys(store), archiving.missing_archives(store)]
+        restored.warnings += filter(None, [*missing, resigned])
         return restored
 
 

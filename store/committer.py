@@ -112,7 +112,7 @@ def _attempt(job: Job[T], draft: Draft) -> T | BrainLoopError:
 def _as_refusal(error: BaseException) -> BrainLoopError:
     if isinstance(error, BrainLoopError):
         return error
-    if not isinstance(error, Exception):
+    if isinstance(error, MemoryError) or not isinstance(error, Exception):
         return BrainLoopError("ERR_UNAVAILABLE", "The commit was interrupted: send it again.")
     _log.error("A command failed", exc_info=error)
     return BrainLoopError("ERR_INTERNAL", f"A bug in BrainLoop ({type(error).__name__}).")

@@ -57,6 +57,9 @@ class Recorder(ApplicationRecorder):
     @abstractmethod
     def close(self) -> None: ...
 
+    def clear_journal(self) -> None:
+        """Drops the old rows that a write-ahead log holds, if the database lets a client do so."""
+
     @property
     def epoch(self) -> int:
         """Changes when the database may have been replaced, so that nothing cached is trusted."""

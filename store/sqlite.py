@@ -23,6 +23,7 @@ _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "fullfsync = ON",  # on macOS a plain fsync stops at the drive's cache
+    "secure_delete = ON",  # or erased text would stay in the file's free pages
     "cache_size = -32768",
     "wal_autocheckpoint = 1000",
 )
@@ -125,6 +126,9 @@ class SqliteRecorder(SQLiteApplicationRecorder, Recorder):
 
     def compact(self) -> None:
         self.rows("VACUUM")
+        self.clear_journal()
+
+    def clear_journal(self) -> None:
         self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def _insert_events(self, c: Any, stored_events: Sequence[StoredEvent], **_: Any) -> None:

@@ -55,7 +55,8 @@ def receive(settings: Settings, delivery: Delivery) -> Receipt:
             *_store_reviews(committer, caller, reading.reviews, delivery.logs),
         ]
     for _, error in refusals:
-        if error.code == "ERR_KEYRING_MISSING":  # in a partial success, they would be lost
+        # What an operator can mend must be sent again, and a partial success would not be.
+        if error.code in ("ERR_KEYRING_MISSING", "ERR_ARCHIVE_MISSING"):
             raise BrainLoopError("ERR_UNAVAILABLE", error.message)
     problems = [*reading.problems, *reading.unused, *(error.message for _, error in refusals)]
     rejected = len(reading.problems) + sum(count for count, _ in refusals)

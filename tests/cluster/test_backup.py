@@ -1,5 +1,6 @@
 import gzip
 import threading
+from datetime import UTC, datetime
 
 import pytest
 
@@ -99,3 +100,17 @@ def test_a_slip_neither_replaces_a_good_backup_nor_leaves_a_new_store(tmp_path):
     assert file.read_text() == "last night's"
     run_cli("--data", tmp_path / "new", "restore", "--from", tmp_path / "nigthly", code=2)
     assert not (tmp_path / "new").exists()
+
+
+def test_a_lost_archive_stops_a_backup_unless_that_is_to_do_without(client, cli, folder, tmp_path):
+    client.open_intent("Go", id="old", agent="support")
+    client.cancel("old")
+    client.archive(datetime.now(UTC))
+    (folder / "archive").rename(tmp_path / "archive")
+    file, new = tmp_path / "backup", ("--data", tmp_path / "new")
+
+    assert "ERR_ARCHIVE_MISSING" in cli("backup", file, code=2).stderr
+    cli("backup", file, "--without-archives")
+    assert "Archive files missing" in run_cli(*new, "restore", "--from", file).stdout
+    (tmp_path / "archive").rename(tmp_path / "new" / "archive")
+    assert run_cli(*new, "show", "old", "--json").json["goal"] == "Go"
