@@ -1,6 +1,7 @@
 """Joins the parts of a run that a log spreads over its lines: messages, or API calls."""
 
 import sqlite3
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
@@ -13,7 +14,7 @@ from brainloop.domain.values import digest
 from brainloop.ingest.transcripts import Transcript
 
 _SCHEMA = """
-    CREATE TABLE parts (run, part);
+    CREATE TABLE parts (run, number, part);
     CREATE TABLE tips (history, response, run);
     CREATE INDEX by_history ON tips (history);
     CREATE INDEX by_response ON tips (response);
@@ -24,15 +25,30 @@ _decode = msgspec.json.Decoder(Transcript).decode
 def whole_runs(transcripts: Iterable[Transcript]) -> Iterator[Transcript]:
     with closing(sqlite3.connect("")) as spool:  # on disk, so that memory does not grow
         spool.executescript(_SCHEMA)
+        unreadable: list[tuple[int, str]] = []
         for number, it in enumerate(transcripts):
             if it.part is None or (it.part == "call" and it.problem):
+                if it.part is None and it.problem:
+                    unreadable.append((number, it.position))
                 yield it
                 continue
             run = _continued_run(spool, it, number) if it.part == "call" else it.key
-            spool.execute("INSERT INTO parts VALUES (?, ?)", (run, encode(it)))
-        rows = spool.execute("SELECT run, part FROM parts ORDER BY run, rowid")
+            spool.execute("INSERT INTO parts VALUES (?, ?, ?)", (run, number, encode(it)))
+        rows = spool.execute("SELECT run, number, part FROM parts ORDER BY run, number")
         for _, group in groupby(rows, key=lambda row: row[0]):
-            yield _joined([_decode(part) for _, part in group])
+            parts = {number: _decode(part) for _, number, part in group}
+            yield _with_a_hole(parts, unreadable) or _joined(list(parts.values()))
+
+
+def _with_a_hole(
+    parts: dict[int, Transcript], unreadable: list[tuple[int, str]]
+) -> Transcript | None:
+    """A run can grow at its end later, but it could never take a message in its middle."""
+    first, after = parts[min(parts)], bisect(unreadable, (min(parts), ""))
+    if first.part != "message" or after == len(unreadable) or unreadable[after][0] > max(parts):
+        return None
+    problem = f"The run that starts here may lack {unreadable[after][1]}: repair or delete that."
+    return Transcript(position=first.position, problem=problem)
 
 
 def _continued_run(spool: sqlite3.Connection, call: Transcript, run: int) -> int:

@@ -51,6 +51,16 @@ def test_a_bad_message_line_holds_back_its_own_run_only(read):
     assert (got.ids, [position for position, _ in got.problems]) == (["b"], ["line 3"])
 
 
+def test_an_unreadable_line_holds_back_the_runs_that_it_may_belong_to(read):
+    a, b, c = ({"run_id": it} for it in "abc")
+    got = read(user(**a), user(**b), '{"run_id": "b", "ro', agent(**b), user(**c), '{"run_id": "c"')
+
+    assert got.ids == ["a", "c"]  # a line that is cut off at the end can still follow
+    assert ("line 2", "The run that starts here may lack line 3: repair or delete that.") in (
+        got.problems
+    )
+
+
 @pytest.mark.parametrize("count", [1, 300])
 def test_a_truncated_gzip_keeps_the_lines_before_the_cut(read, tmp_path, count):
     noise = "".join(sha256(bytes(n)).hexdigest() for n in range(50))
