@@ -15,7 +15,8 @@ gathered AS (
         count() AS event_count, min(position) AS first_position, max(position) AS last_position,
         arraySort(groupArray((version, at_ns, state))) AS timeline,
         argMaxIf(facts.agent, version, labelling AND facts.agent != '') AS agent,
-        argMaxIf(goal, version, goal != '') AS last_goal,
+        -- A revision that cannot be read here may hold a newer goal, which the store is then asked for.
+        argMaxIf(goal, version, goal != '' OR (labelling AND content = '')) AS last_goal,
         argMaxIf(facts.conversation, version, labelling AND facts.conversation != '') AS conversation,
         argMaxIf(facts.tags, version, labelling AND notEmpty(facts.tags)) AS tags,
         argMax(state, version) AS last_state,

@@ -14,6 +14,7 @@ from brainloop import BrainLoopError, StepDecision
 from brainloop.domain.commands import TacticalAnswer, TacticalRequest
 from brainloop.domain.values import from_ns, to_ns
 from brainloop.projections import tables
+from tests.evidence import traces
 from tests.support import Clock, act, eventually, log_of
 
 POLICY = """
@@ -347,3 +348,10 @@ def test_a_canary_stands_beside_the_stable_version(shop):
     assert (stable.version, stable.canary, stable.attempts, stable.failures) == ("1", False, 2, 0)
     assert (canary.canary, canary.statuses) == (True, {"SUCCESS": 2, "FAILED": 1})
     assert (canary.shared_inputs, canary.same_outputs, canary.p50_s) == (2, 1, None)
+
+
+def test_a_trace_is_listed_under_the_goal_that_came_encrypted(folder):
+    with brainloop.open(folder) as client:
+        traces.send(client, traces.tool(2))
+        traces.send(client, traces.ROOT)
+        assert client.intents()[0].goal == traces.TEXT
