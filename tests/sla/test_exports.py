@@ -55,7 +55,8 @@ def test_the_checkpoint_is_found_in_each_file_and_in_text_copied_from_the_pdf(se
     report = seeded.report
     last_page = list(pypdfium2.PdfDocument(render(report, "pdf")))[-1]
     copied = last_page.get_textpage().get_text_range().encode()
-    for data in (render(report, "html"), render(report, "csv"), copied):
+    windows = copied.decode().encode("cp1252", "replace")
+    for data in (*(render(report, it) for it in ("html", "csv")), copied, windows):
         (tmp_path / "kept").write_bytes(data)
         assert read_report(tmp_path / "kept") == (report.checkpoint.text, "2026-11")
     with pytest.raises(BrainLoopError, match="holds no checkpoint"):
@@ -90,7 +91,7 @@ def test_the_command_writes_files_and_computes_them_again(seeded, tmp_path):
 
 @pytest.mark.parametrize(
     ("arguments", "cause"),
-    [(["-o", "r.docx"], "must end in"), (["--month", "11/2026"], "Write it as 2026-11")],
+    [(["-o", "r.docx"], "must end in"), (["--month", "Nov 26"], "Write it as 2026-11")],
 )
 def test_the_command_names_bad_input(seeded, arguments, cause):
     assert (

@@ -53,8 +53,7 @@ def seconds(intents):
         flags[times.searchsorted(start) : times.searchsorted(end)] = True
     beat = pandas.Timedelta(seconds=5)
     beating = numpy.any([(times >= utc(a)) & (times < utc(b) + beat) for a, b in WATCHED], axis=0)
-    governed = times >= intents.start.min().tz_convert(ZONE).normalize()
-    return calendar(times).assign(down=flags, known=flags | (beating & governed))
+    return calendar(times).assign(down=flags, known=flags | beating)
 
 
 def expected(intents, seconds):
@@ -88,7 +87,7 @@ def test_counts_equal_those_of_pandas(seeded, intents, seconds, standing, rows):
     assert counts == expected(intents.query(rows), seconds.query(rows))
     assert all(total for _, total in counts.values())
     unwatched_s = standing(seeded.report.objectives[1]).unwatched_s
-    assert unwatched_s == (~seconds.query(rows).known).sum() > 0
+    assert unwatched_s == (~seconds.query(rows).known).sum()
 
 
 def test_days_are_local_and_one_lasts_25_hours(seeded, intents, seconds):
@@ -100,6 +99,7 @@ def test_days_are_local_and_one_lasts_25_hours(seeded, intents, seconds):
     assert lost == days.down.sum().to_dict()
     assert downtime.days[0].total == 7 * 3600  # midnight until six
     whole = downtime.without_exclusions
+    assert whole.unwatched_s > 0
     assert whole.total + whole.unwatched_s == (30 * 24 + 1) * 3600
 
 
