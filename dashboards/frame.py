@@ -38,7 +38,7 @@ SCREENS = (
     Screen("inbox", "Inbox", "inbox", "What needs a person?", inbox.draw),
     Screen("actions", "Actions", "bolt", "Do the tools do what they report?", actions.draw),
     Screen("policy", "Policy", "gavel", "What is allowed, and what was stopped?", policy.draw),
-    Screen("sla", "SLA", "verified", "Is the contract being met?", sla.draw, (visit.zone_filter,)),
+    Screen("sla", "SLA", "verified", "Is the SLA being met?", sla.draw, (visit.zone_filter,)),
 )
 # fmt: on
 

@@ -35,12 +35,12 @@ def warnings(visit: Visit) -> None:
         for it in visit.pipeline
         if not it.ok
     ]
-    stopped = [
+    halted = [
         f"{it.action} of {it.agent}" if it.action else it.agent for it in visit.client.halts()
     ]
-    if stopped:
+    if halted:
         review = tag("a", "Review", href=address.link("policy", view="stop"))
-        said.append(tag("div", f"Stopped: {', '.join(stopped)}. ", review, cls="notice bad"))
+        said.append(tag("div", f"Halted: {', '.join(halted)}. ", review, cls="notice bad"))
     if said:
         look.show(tag("div", *said, cls="stack"))
 

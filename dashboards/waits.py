@@ -78,9 +78,9 @@ class _Answering:
             st.caption("Look before you try again: an effect that it did have would be repeated.")
         if needs == "approval" and self._wait.actions:
             params = [it.params for it in self._wait.actions]
-            with st.expander("Amend the parameters"):
+            with st.expander("Amend the params"):
                 st.text_area(
-                    "Parameters",
+                    "Params",
                     look.pretty(params if len(params) > 1 else params[0]),
                     key=f"{self._key}/params",
                     height="content",
@@ -107,7 +107,7 @@ class _Answering:
 
     def _approve(self) -> Answer:
         if self._params() not in (None, [it.params for it in self._wait.actions]):
-            message = "You changed the parameters. Press Amend, or put them back to approve."
+            message = "You changed the params. Press Amend, or put them back to approve."
             raise BrainLoopError("ERR_INVALID", message)
         return self._client.approve(*self._target, reason=self._text)
 
@@ -132,5 +132,5 @@ class _Answering:
         try:
             params = msgspec.json.decode(typed)
         except msgspec.DecodeError as error:
-            raise BrainLoopError("ERR_INVALID", f"The parameters are not JSON: {error}") from None
+            raise BrainLoopError("ERR_INVALID", f"The params are not JSON: {error}") from None
         return params if isinstance(params, list) else [params]

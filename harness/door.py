@@ -24,8 +24,8 @@ def check_contract(contract: Contract, link: Link) -> None:
     if payloads.holds_mask((contract.params, contract.constraints)):
         raise _final("ERR_CREDENTIAL_IN_PARAMS", "It would run with a masked credential.")
     if link.log and not link.log.make_room():
-        message = f"{BACKLOG} reports are waiting for the backend, and none is ever overwritten."
-        raise ActionFailed(message, code="ERR_LOG_FULL", suggested_action="Restore the backend.")
+        message = f"{BACKLOG} reports are waiting for the server, and none is ever overwritten."
+        raise ActionFailed(message, code="ERR_LOG_FULL", suggested_action="Restore the server.")
 
 
 def check_release(contract: Contract, release: Release, disk_limit: float) -> None:

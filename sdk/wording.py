@@ -2,7 +2,7 @@
 
 import json
 from datetime import UTC, datetime, tzinfo
-from typing import Any, Literal
+from typing import Literal
 
 from brainloop.domain.values import Json, Object
 from brainloop.domain.views import Unit
@@ -83,9 +83,3 @@ def freshness(kpis: Object, zone: tzinfo = UTC) -> str:
 
 def compact(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-
-def timeline(events: list[Object]) -> list[Any]:
-    from brainloop.sdk import timeline as moved
-
-    return moved.entries_of(events)

@@ -53,7 +53,7 @@ def _controls() -> None:
     with st.container(horizontal=True):
         st.text_input(
             "Search",
-            placeholder="Search goals, messages, parameters, ids and tags",
+            placeholder="Search goals, messages, params, ids and tags",
             icon=":material/search:",
             label_visibility="collapsed",
             **address.bound("search", address.get("search") or ""),

@@ -167,6 +167,10 @@ def _backtest(result: Backtest) -> None:
         look.show(look.table(("By rule", *heads), rows, "trrr"))
     if result.never_fired:
         look.show(tag("div", "Never fired: ", ", ".join(result.never_fired), cls="quiet"))
+    if result.erased:
+        look.show(tag("div", f"Left out as erased: {result.erased:,}", cls="quiet"))
+    if result.unreadable:
+        look.notice(f"Left out for a missing key or archive file: {result.unreadable:,}.")
 
 
 def _stop(visit: Visit) -> None:
@@ -175,9 +179,9 @@ def _stop(visit: Visit) -> None:
             st.session_state[f"halt-{it}"] for it in ("agent", "action", "why")
         )
         if not agent:
-            raise BrainLoopError("ERR_INVALID", "Choose the agent to stop.")
+            raise BrainLoopError("ERR_INVALID", "Choose the agent to halt.")
         visit.client.halt(agent, action=action.strip() or None, reason=reason)
-        return f"Stopped {action.strip() or 'every action'} of {agent}."
+        return f"Halted {action.strip() or 'every action'} of {agent}."
 
     deeds.only_looking(visit)
     agents = [it for policy in visit.client.policies() for it in policy.agents]
@@ -186,11 +190,11 @@ def _stop(visit: Visit) -> None:
     note = "Its steps are rejected, in new intents too, until you let it go on."
     with (
         form,
-        look.card("Stop an agent", note),
+        look.card("Halt an agent", note),
         st.form("halt", border=False, enter_to_submit=False),
     ):
         st.selectbox(
-            "Agent to stop",
+            "Agent to halt",
             sorted({*agents}),
             None,
             key="halt-agent",
@@ -199,11 +203,11 @@ def _stop(visit: Visit) -> None:
         )
         st.text_input("Only this action", placeholder="All of its actions", key="halt-action")
         st.text_input("Your reason", key="halt-why")
-        st.form_submit_button("Stop", key="stop", type="primary", **deed(halt, visit.may_decide))
-    with halts, look.card("Stopped now"):
-        if not (stopped := visit.client.halts()):
-            look.empty("Nothing is stopped")
-        for it in stopped:
+        st.form_submit_button("Halt", key="stop", type="primary", **deed(halt, visit.may_decide))
+    with halts, look.card("Halted now"):
+        if not (halted := visit.client.halts()):
+            look.empty("Nothing is halted")
+        for it in halted:
             _halted(visit, it)
 
 

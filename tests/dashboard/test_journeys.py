@@ -118,10 +118,10 @@ def test_each_answer_in_the_inbox_reaches_its_own_intent(visitor, site, project,
     visitor.load(f"inbox?key={site.key('ana', 'approver', project)}")
 
     second = visitor.main.locator("[class*=st-key-card-W2]")
-    second.get_by_text("Amend the parameters").click()
-    second.get_by_label("Parameters").fill('{"order": "W2", "amount": 90}')
+    second.get_by_text("Amend the params").click()
+    second.get_by_label("Params").fill('{"order": "W2", "amount": 90}')
     second.get_by_role("button", name="Approve").click()
-    visitor.sees("You changed the parameters.")
+    visitor.sees("You changed the params.")
     second.get_by_role("button", name="Amend", exact=True).click()
     visitor.sees("Amended. W2")
     assert [it.contract.params["amount"] for it in admin.intent("W2").running] == [90]
@@ -162,13 +162,13 @@ def test_a_draft_is_backtested_and_an_agent_is_stopped(visitor, site, project, a
     expect(visitor.main.locator(".fault")).to_contain_text("rulez")
 
     visitor.open_tab("Stop button")
-    visitor.choose("Agent to stop", "support")
-    visitor.press("Stop")
-    visitor.sees("Stopped: support.")
+    visitor.choose("Agent to halt", "support")
+    visitor.press("Halt")
+    visitor.sees("Halted: support.")
     admin.open_intent("Refund W2", id="W2", agent="support")
     assert admin.propose("W2", act("look_up_order", {"order": "W2"})).code == "ERR_HALTED"
     visitor.press("Let it go on")
-    visitor.sees("Nothing is stopped")
+    visitor.sees("Nothing is halted")
 
 
 def test_a_pasted_link_shows_the_same_list_to_one_who_has_a_key(visitor, site, project, admin):
