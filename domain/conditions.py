@@ -4,6 +4,7 @@
 - The library cuts strings at U+0000, so conditions see U+FFFF in its place.
 - It orders maps at random, so `map` and `filter` walk their keys sorted.
 - It copies what `map` and `filter` have gathered at each item, so they work in chunks.
+- It keeps each text that it makes, so one that is the same for each item of a macro is made once.
 - It returns errors as truthy strings. Here only a boolean is an answer.
 - It bounds iterations but not sizes, so what a condition could make is estimated first.
 - It copies each list that it is given, so `size(results.NAME)` is given the count alone.
@@ -17,27 +18,18 @@ from functools import cache, lru_cache
 from typing import Any
 
 from cel_expr_python import cel
-from cel_expr_python.ext import ext_lists, ext_math, ext_strings
+from cel_expr_python.ext import ext_bindings, ext_lists, ext_math, ext_strings
 
-from brainloop.domain import footprint
+from brainloop.domain import footprint, rewriting
 from brainloop.domain.limits import CONDITION_BYTES
+from brainloop.domain.rewriting import COUNTS
 from brainloop.domain.syntax import reads, tree_of
 from brainloop.domain.values import Json
 
-COUNTS = "_counts"
 VARIABLES = ("params", "constraints", "intent", "step", "results", "output", "sample")
 
 _EXACT = 2**53
 _TOO_MUCH = f"it could take more than {CONDITION_BYTES // 2**20} MiB of memory"
-_QUOTES = ('"""', "'''", '"', "'")
-_NOT_CODE = "|".join(
-    ["//[^\n]*", *(rf"(?<!\w)[bB]?[rR]{it}.*?{it}|{it}(?:\\.|[^\\])*?{it}" for it in _QUOTES)]
-)
-_CHUNK = 100
-_BRACKET = re.compile(rf"({_NOT_CODE})|(\.\s*(?:map|filter)\s*)?\(|\)", re.S)
-_COUNTED = re.compile(rf"({_NOT_CODE})|(?<![\w.])size\(results\.(\w+)\)", re.S)
-_HIDES_RESULTS = re.compile(rf"\(\s*(?:results|{COUNTS})\s*,")  # as a macro's variable
-_NUL_ESCAPE = re.compile(r"(\\\\)|\\(?:u0000|U00000000|[xX]00|000)")
 
 
 class Unevaluable(Exception):
@@ -46,9 +38,11 @@ class Unevaluable(Exception):
 
 class Condition:
     def __init__(self, source: str) -> None:
-        source = _with_counts(_NUL_ESCAPE.sub(lambda match: match[1] or "\uffff", source))
+        source = rewriting.normalised(source)
+        _compile(source)  # so that a syntax error is told of the author's own text
+        source = rewriting.copying_once(rewriting.with_counts(source))
         self._tree = tree_of(_compile(source).serialize())
-        self._program = _compile(_in_chunks(source))
+        self._program = _compile(rewriting.in_chunks(source))
         self._copies = footprint.copies(self._tree)
         # For each variable, the fields that are read; None stands for the variable as a whole.
         self.needs: dict[str, set[str | None]] = {}  # what an evaluation must be given
@@ -86,35 +80,10 @@ class Condition:
 condition = lru_cache(maxsize=20_000)(Condition)
 
 
+@lru_cache(maxsize=1)  # most conditions are not changed by rewriting
 def _compile(source: str) -> cel.Expression:
     """The type checker refuses `1.5 > 1`, which the runtime handles well."""
-    return _environment(chunking=True).compile(source, disable_check=True)
-
-
-def _with_counts(source: str) -> str:
-    if _HIDES_RESULTS.search(source):
-        return source
-    return _COUNTED.sub(lambda match: match[1] or f"{COUNTS}.{match[2]}", source)
-
-
-def _in_chunks(source: str) -> str:
-    """`a.map(x, …)` becomes `a.chunks().map(_chunk, _chunk.map(x, …)).flatten()`."""
-    closings: list[str] = []
-
-    def rewritten(match: re.Match[str]) -> str:
-        if match[1]:
-            return match[1]
-        if match[0] == ")":
-            return closings.pop()
-        closings.append(")).flatten()" if match[2] else ")")
-        return f".chunks().map(_chunk, _chunk{match[0]}" if match[2] else "("
-
-    return _BRACKET.sub(rewritten, source)
-
-
-def _chunks(items: list[Json] | dict[str, Json]) -> list[list[Json]]:
-    ordered = sorted(items) if isinstance(items, dict) else items
-    return [ordered[start : start + _CHUNK] for start in range(0, len(ordered), _CHUNK)]
+    return _environment(rewritten=True).compile(source, disable_check=True)
 
 
 def mistake_in(source: str) -> str | None:
@@ -125,7 +94,7 @@ def mistake_in(source: str) -> str | None:
     except RuntimeError as error:
         return _plain(error)
     try:
-        _environment(chunking=False).compile(source)
+        _environment(rewritten=False).compile(source)
     except RuntimeError as error:
         if unknown := re.search(r"undeclared reference to '([^']+)'", str(error)):
             return f"{unknown[1]!r} is not a known variable or function"
@@ -170,8 +139,8 @@ def _plain(error: object) -> str:
 
 
 @cache
-def _environment(*, chunking: bool) -> cel.Env:
-    """Authors are held to the one without `chunking`, since `lists.range` knows no bound."""
+def _environment(*, rewritten: bool) -> cel.Env:
+    """Only `rewritten` texts may use `lists.range`, which knows no bound."""
     types = cel.Type
     a_list, a_map = types.List(types.DYN), types.Map(types.DYN, types.DYN)
     mixed = [(types.INT, types.DOUBLE), (types.DOUBLE, types.INT)]
@@ -191,16 +160,13 @@ def _environment(*, chunking: bool) -> cel.Env:
         arithmetic("%", math.fmod, [*mixed, (types.DOUBLE, types.DOUBLE)]),
         cel.FunctionDecl("sum", [cel.Overload("sum", types.DOUBLE, [a_list], impl=math.fsum)]),
     ]
-    chunks = [
-        cel.Overload(f"chunks_{n}", a_list, [of], is_member=True, impl=_chunks)
-        for n, of in enumerate((a_list, a_map))
-    ]
+    keys = cel.Overload("keys", a_list, [a_map], is_member=True, impl=sorted)
     extensions = [
         cel.CelExtension("numbers", functions),
         ext_strings.ExtStrings(),
         ext_math.ExtMath(),
     ]
-    if chunking:
-        extensions.append(cel.CelExtension("chunks", [cel.FunctionDecl("chunks", chunks)]))
-        extensions.append(ext_lists.ExtLists())
+    if rewritten:
+        extensions.append(cel.CelExtension("keys", [cel.FunctionDecl("keys", [keys])]))
+        extensions += [ext_bindings.ExtBindings(), ext_lists.ExtLists()]
     return cel.NewEnv(variables=dict.fromkeys(VARIABLES, types.DYN), extensions=extensions)

@@ -17,6 +17,7 @@ _ITERATIONS = 10_000  # the library's own limit, over all the macros of a condit
 _VALUE_BYTES = 24
 _LONG_NAME = 256  # of a field; each error for a missing one holds a copy
 _CHOICE = "_?_:_"
+_NESTS = (list, dict)
 # These give a number, a time or a boolean. Any other function is taken to copy its arguments.
 _SMALL = frozenset(
     {"_&&_", "_||_", "!_", "_==_", "_!=_", "_<_", "_<=_", "_>_", "_>=_", "@in"}
@@ -81,8 +82,12 @@ class _Part(Struct, frozen=True):
         lengths = [len(it.encode()) for it in self.values if type(it) is str] or [0]
         return min(lengths), max(lengths)
 
+    def are_lists(self) -> bool:
+        return self.values is not None and all(type(it) is list for it in self.values)
+
     def times(self, n: int) -> "_Part":
-        return replace(self, repeats=self.repeats * n, picks=self.picks * n, made=self.made * n)
+        repeats, picks = (min(it * n, _ITERATIONS) for it in (self.repeats, self.picks))
+        return replace(self, repeats=repeats, picks=picks, made=self.made * n)
 
     def field(self, name: str) -> "_Part":
         if self.values is None:
@@ -95,7 +100,7 @@ class _Part(Struct, frozen=True):
         if self.values is None:
             most = self.made // _VALUE_BYTES
             return _Part(made=most if self.is_split else self.made), min(self.length, most)
-        nests = [it for it in self.values if type(it) in (list, dict)]
+        nests = [it for it in self.values if type(it) in _NESTS]
         inner = (it if keys or type(it) is list else it.values() for it in nests)
         return _Part(list(chain(*inner)), self.repeats), max(map(len, nests), default=0)
 
@@ -113,6 +118,8 @@ class _Estimate:
                 return _Part([text], times)
             case Node("macro" | "gathering"):
                 return self._macro(node, scope, times)
+            case Node("binding", name, (value, user)):
+                return self.of(user, scope | {name: self.of(value, scope, times)}, times)
             case Node("call", "_+_", (Node("constant"), added)):  # so a macro gathers its items
                 return self.of(added, scope, times)
         parts = [self.of(it, scope, times) for it in node.parts]
@@ -128,12 +135,16 @@ class _Estimate:
 
     def _macro(self, node: Node, scope: dict[str, _Part], times: int) -> _Part:
         items = self.of(node.parts[0], scope, times)
-        if node.kind == "gathering":
-            self._copy([items])  # into chunks
+        if node.kind == "gathering" and not items.are_lists():
+            self._copy([items])  # a map is copied to have its keys sorted
         item, length = items.items(keys=True)
         length = min(length, _ITERATIONS)
         inside = {outer: it.times(length) for outer, it in scope.items()} | {node.text: item}
-        gathered = self.of(node.parts[1], inside, min(times * length, _ITERATIONS))
+        each = min(times * length, _ITERATIONS)
+        if items.values is not None and (test := _test_of_filter(node)):
+            self.of(test, inside, each)
+            return replace(items, values=[list(it) for it in items.values if type(it) in _NESTS])
+        gathered = self.of(node.parts[1], inside, each)
         return _Part(made=gathered.bytes + times * _VALUE_BYTES, length=length)
 
     def _call(self, function: str, arguments: list[_Part], times: int) -> _Part:
@@ -145,6 +156,9 @@ class _Estimate:
                 return replace(nest.items(keys=False)[0], picks=times)
             case "_?_:_", [_, *either]:
                 return _Part(made=self._copy(either))
+            case "_+_", [_Part([list() as first]), _Part([list() as second])]:
+                self._copy(arguments)
+                return _Part([first + second], times)
             case "split", [text, *_]:
                 return _Part(made=self._copy([text], _VALUE_BYTES), is_split=True)
             case "join", [texts, between]:
@@ -166,6 +180,15 @@ class _Estimate:
         if self._left < 0:
             raise MemoryError
         return size
+
+
+def _test_of_filter(macro: Node) -> Node | None:
+    """Only of a `filter`, which gives nothing but items of its input."""
+    match macro.parts[1]:
+        case Node("call", "_?_:_", (test, Node("call", "_+_", (_, gathered)), Node("constant"))):
+            if gathered == Node("collection", parts=(Node("variable", macro.text),)):
+                return test
+    return None
 
 
 def _bytes(value: Json) -> int:

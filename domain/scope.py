@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from brainloop.domain.commands import StepDecision
-from brainloop.domain.conditions import COUNTS, Condition, condition, to_cel
+from brainloop.domain.conditions import Condition, condition, to_cel
 from brainloop.domain.loop import Loop, Results
 from brainloop.domain.policy import Policy
+from brainloop.domain.rewriting import COUNTS
 from brainloop.domain.values import Json, Object
 
 INTENT_FIELDS: dict[str, Callable[[Loop], Json]] = {

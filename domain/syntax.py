@@ -13,19 +13,20 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from msgspec import Struct
 
 INDEX = "_[_]"
+Kind = Literal[
+    "constant", "text", "variable", "field", "call", "collection", "macro", "gathering", "binding"
+]
 
 
 class Node(Struct, frozen=True):
     """`text` is a literal text, or the name of a variable, field or function.
 
     A macro has the name of its variable, and two parts: what it goes through, and what it does
-    with each item. A gathering is the macro `map` or `filter`. A constant is a number, a boolean,
-    null, or a macro's result so far.
+    with each item. A gathering is the macro `map` or `filter`. A binding has a name, its value and
+    what uses it. A constant is a number, a boolean, null, or a macro's result so far.
     """
 
-    kind: Literal[
-        "constant", "text", "variable", "field", "call", "collection", "macro", "gathering"
-    ]
+    kind: Kind
     text: str = ""
     parts: tuple["Node", ...] = ()
 
@@ -41,7 +42,7 @@ def reads(node: Node, bound: frozenset[str] = frozenset()) -> Iterator[tuple[str
             yield name, None
         case Node("field", field, (Node("variable", name),)) if name not in bound:
             yield name, field
-        case Node("macro" | "gathering", name, (items, each)):
+        case Node("macro" | "gathering" | "binding", name, (items, each)):
             yield from reads(items, bound)
             yield from reads(each, bound | {name})
         case _:
@@ -77,6 +78,8 @@ def _node(data: bytes) -> Node:
             return Node(
                 "collection", parts=tuple(_node(x) for it in entries for x in it[3] + it[4])
             )
+    if text(1) == "#unused":
+        return Node("binding", text(3), nodes(4, 7))
     gathers = nodes(4)[0].kind == "collection"
     return Node("gathering" if gathers else "macro", text(1), nodes(2, 6))
 

@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from brainloop.domain.conditions import COUNTS, Unevaluable, condition, mistake_in, to_cel
+from brainloop.domain.conditions import Unevaluable, condition, mistake_in, to_cel
+from brainloop.domain.rewriting import COUNTS
 
 
 def holds(source, **params):
@@ -69,6 +70,13 @@ assert peak() < 2 * before"""
         "[[1], [2, 3]].map(l, l.filter(x, x != size(')'))) == [[], [2, 3]]",
         "['2026-01-01T00:00:00Z'].map(t, timestamp(t))[0] + duration('1h') > timestamp(0)",
         "['1h'].map(t, duration(t))[0] == duration('60m') && ['a'].map(t, bytes(t)) == [b'a']",
+        "['1h', '1s'].map(t, duration(t)).filter(d, d > duration('1m')) == [duration('60m')]",
+        "[timestamp('2026-01-01T00:00:00.000000001Z')].map(t, string(t))[0].endsWith('01Z')",
+        "2 in [1].map(x, x * 2) && ![true].filter(x, x)[0] == false && -[1].map(x, x)[0] == -1",
+        "{'a': [1].map(x, x)}.map(k, k) + (true ? ['b'] : []) . // so\n map(k, k) == ['a', 'b']",
+        "[[1]].all(list, [2].all(lists, list.map(math, math + lists) == [3]))",
+        "['A'].all(params, params.lowerAscii() == 'a') && ['a'].all(x, 'A'.lowerAscii() == x)",
+        "!has(params.absent) || ['a'].exists(w, params.absent.lowerAscii().contains(w))",
     ],
 )
 def test_map_and_filter_mean_what_they_do_in_cel(source):
@@ -121,6 +129,9 @@ LARGE = to_cel({"text": "a" * 2**20, "many": list(range(5000)), "few": ["a", "b"
     "source",
     [
         "params.many.all(n, params.text + 'b' != '')",
+        "params.many.filter(n, params.text + 'b' != '') == []",
+        "params.many.all(n, params.filter(k, true) != [])",
+        "(params.few + [params.text]).filter(t, true).all(t, params.many.all(n, t + t != ''))",
         "params.many.map(n, params.text).join() == ''",
         "params.many.map(n, params.text).map(t, 1) == []",
         "params.many.map(n, params.text.upperAscii()) == []",
@@ -158,10 +169,16 @@ def test_what_would_on_any_input_is_a_mistake():
         "results.look.exists(r, r.body.lowerAscii().contains('aa'))",
         "sum(results.look.filter(r, r.id in params.few).map(r, r.total)) == 0",
         "params.few.all(f, results.look.exists(r, r.id + f != params.text))",
+        "results.look.exists(r, r.id == 'W7' && !params.text.upperAscii().contains(r.id))",
+        "results.look.filter(r, r.id == 'W7').all(r, r.tags.all(t, r.id + t == 'W7new'))",
+        "(results.look + results.look).all(r, r.tags.all(t, r.id + t != ''))",
+        "size(results.look.filter(r, r.tags.map(t, t).filter(t, true).map(t, t) != [])) == 2000",
+        "results.look.map(r, duration('1h')).filter(d, d > duration('1m')).size() == 2000",
     ],
 )
 def test_ordinary_conditions_run_on_large_values(source):
-    looks = [{"id": f"W{n}", "total": 1.0, "body": "b" * 1000} for n in range(2000)]
+    look = {"total": 1.0, "tags": ["new"], "body": "b" * 1000}
+    looks = [look | {"id": f"W{n}"} for n in range(2000)]
     looks[-1]["body"] = LARGE["text"] * 4
     assert condition(source).holds({"params": LARGE, "results": {"look": looks}})
 
