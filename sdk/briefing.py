@@ -6,11 +6,13 @@ from typing import Any, Unpack
 
 from brainloop.domain.commands import (
     ActionRequest,
+    ModelCall,
     StepDecision,
     StepKind,
     TacticalAnswer,
     TacticalRequest,
 )
+from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.values import Json, Object
 from brainloop.domain.views import Allowed, Done, IntentView, Rejection
 from brainloop.sdk.fields import StepFields
@@ -93,6 +95,14 @@ class Briefing:
     def step(self, kind: StepKind, **fields: Any) -> StepDecision:
         """Of any kind, with any fields of StepDecision, such as several `actions`."""
         return StepDecision(kind=kind, **{"stage": self.stage, **fields})
+
+
+class BrainFailed(BrainLoopError):
+    """The Brain has no answer. What it had `spent` by then is still recorded."""
+
+    def __init__(self, code: str, message: str, spent: ModelCall | None = None) -> None:
+        super().__init__(code, message)
+        self.spent = spent
 
 
 Thought = StepDecision | TacticalAnswer

@@ -11,7 +11,7 @@ from brainloop.domain.commands import StatusReport, TacticalAnswer, TacticalRequ
 from brainloop.domain.contracts import Contract
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.views import Rejection
-from brainloop.sdk.briefing import Brain, Briefing
+from brainloop.sdk.briefing import Brain, BrainFailed, Briefing
 from brainloop.sdk.connection import Connection, new_id
 
 _TRIES = 3
@@ -68,7 +68,9 @@ class RunnerLink:
             answer = await self.pace.within(late_at - time.monotonic(), self._brain, briefing)
         except TimeoutError:
             return None
-        except Exception:  # the action is half done, and has a default for this
+        except Exception as error:  # the action is half done, and has a default for this
             _log.exception("The Brain failed on a tactical request")
+            if isinstance(error, BrainFailed) and error.spent:
+                await self._connection.send(error.spent, self._contract.intent_id)
             return None
         return answer if isinstance(answer, TacticalAnswer) else None

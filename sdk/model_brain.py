@@ -8,19 +8,19 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from brainloop.domain.commands import StepDecision
-from brainloop.domain.errors import BrainLoopError
+from brainloop.domain.commands import ModelCall, StepDecision
 from brainloop.domain.payloads import encode, masked
 from brainloop.domain.values import Json, Name, Object, Text
 from brainloop.harness.pace import finish
-from brainloop.sdk.briefing import Briefing, Thought
+from brainloop.sdk.briefing import BrainFailed, Briefing, Thought
+from brainloop.sdk.connection import new_id
 from brainloop.sdk.step_schema import allowed_now, choice_schema, step_schema
 from brainloop.sdk.usage import Prices, Usage
 
 try:
     import openai
 except ModuleNotFoundError as error:
-    raise ModuleNotFoundError("ModelBrain needs: pip install 'brainloop[openai]'") from error
+    raise ModuleNotFoundError("ModelBrain needs the `openai` extra of brainloop.") from error
 
 _ROLE = """\
 You work towards a goal, one step at a time. You only propose: a policy rules on each step.
@@ -98,9 +98,9 @@ class ModelBrain:
             {"role": "system", "content": f"{_ROLE}\n{task}\n\n{self._instructions}".strip()},
             {"role": "user", "content": masked(encode(_state(briefing))).decode()},
         ]
-        replies = []
+        replies: list[Any] = []
         for _ in range(self._attempts):
-            replies.append(reply := await self._complete(messages, schema))
+            replies.append(reply := await self._complete(messages, schema, replies))
             said = reply.choices[0].message.content or ""
             try:
                 # An endpoint that ignores the schema tends to fence its JSON as Markdown.
@@ -116,7 +116,7 @@ class ModelBrain:
         reason = f"The model gave no readable answer in {self._attempts} tries. {fault}."
         return briefing.hand_off(reason=reason, **self._spend(replies))
 
-    async def _complete(self, messages: list[Any], schema: Object) -> Any:
+    async def _complete(self, messages: list[Any], schema: Object, unread: list[Any]) -> Any:
         # Not `strict`, which refuses most schemas that a policy can hold. The Loop checks the rest.
         shape: Any = {"type": "json_schema", "json_schema": {"name": "answer", "schema": schema}}
         request = {"model": self._model, "response_format": shape, **self._request}
@@ -124,14 +124,15 @@ class ModelBrain:
             reply = self._client.chat.completions.create(messages=messages, **request)
             reply = await reply if isinstance(self._client, openai.AsyncOpenAI) else reply
         except openai.APIError as error:
-            raise self._unavailable(error.message) from error
+            raise self._unavailable(error.message, unread) from error
         if not getattr(reply, "choices", None):
-            raise self._unavailable("Its answer is not a chat completion.")
+            raise self._unavailable("Its answer is not a chat completion.", unread)
         return reply
 
-    def _unavailable(self, cause: str) -> BrainLoopError:
+    def _unavailable(self, cause: str, unread: list[Any]) -> BrainFailed:
         message = f"Model {self._model} at {self._client.base_url.host} failed: {cause}"
-        return BrainLoopError("ERR_MODEL_UNAVAILABLE", message)
+        spent = ModelCall(id=new_id(), **self._spend(unread)) if unread else None
+        return BrainFailed("ERR_MODEL_UNAVAILABLE", message, spent)
 
     def _spend(self, replies: list[Any]) -> Object:
         """What the endpoint has not counted, or nobody has priced, stays unknown."""

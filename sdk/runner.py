@@ -20,7 +20,7 @@ from brainloop.domain.values import SECOND, Json, Object
 from brainloop.domain.views import Allowed, Answer, Done, Holder, IntentView, Reply, Running
 from brainloop.harness.executor import Harness
 from brainloop.sdk import operations
-from brainloop.sdk.briefing import Brain, Briefing
+from brainloop.sdk.briefing import Brain, BrainFailed, Briefing
 from brainloop.sdk.connection import Connection, new_id
 from brainloop.sdk.keeper import RunnerLease
 from brainloop.sdk.link import RunnerLink
@@ -154,9 +154,9 @@ class Runner:
         briefing = self._briefing()
         if self._rejections >= _REJECTIONS_IN_A_ROW:
             reason = f"{self._rejections} proposals in a row were rejected."
-            decision = briefing.give_up(reason=reason)
+            decision: object = briefing.give_up(reason=reason)
         else:
-            decision = await self._pace.call(self._brain, briefing)
+            decision = await self._think(briefing)
         if not isinstance(decision, StepDecision):
             raise TypeError(f"A Brain returns a StepDecision, not {decision!r}")
         stamped = replace(
@@ -175,6 +175,14 @@ class Runner:
         if decision.kind == "act":
             await self._execute(answer.contracts, answer.version)
         return self._rejections <= _REJECTIONS_IN_A_ROW
+
+    async def _think(self, briefing: Briefing) -> object:
+        try:
+            return await self._pace.call(self._brain, briefing)
+        except BrainFailed as failure:
+            if failure.spent:
+                await self._send(failure.spent)
+            raise
 
     async def _claim(self, contract: Contract) -> bool:
         delay_s = ((contract.not_before_ns or 0) - time.time_ns()) / SECOND

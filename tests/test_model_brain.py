@@ -192,6 +192,13 @@ def test_an_outage_of_the_model_leaves_the_intent_to_be_resumed(client, model):
     assert (intent.state, len(intent.results["look_up_order"])) == ("completed", 1)
 
 
+@pytest.mark.parametrize("before", [[], [look("W2")]], ids=["step", "choice"])
+def test_an_unreadable_answer_is_paid_for_though_an_outage_follows(client, model, before):
+    with pytest.raises(BrainLoopError, match="ERR_MODEL_UNAVAILABLE"):
+        run(client, model.brain(*before, "Hm.", 503, 503, usd_per_million=(2, 10)))
+    assert client.intent("i1").cost_usd == pytest.approx((len(before) + 1) * 0.0025)
+
+
 def test_it_answers_a_tactical_request(client, model):
     choice = {"reason": "The newer one.", "choice": "W22"}
     intent = run(client, model.brain(look("W2"), choice, step("hand_off")))
