@@ -226,6 +226,8 @@ def _approved(loop: Loop, proposal: Proposal, ruling: Ruling, at_ns: int) -> Cha
 def _settled(loop: Loop, event: Settlement, at_ns: int) -> Changes:
     action = loop.actions[event.action_id]
     changes: Changes = {"reported": None}
+    if loop.intent.gated:
+        changes["timed_out"] = _timed_out(loop, action, event)
     if event.outcome == "progressed":
         kept = replace(action, progressed=True)
     elif event.outcome in ("succeeded", "reconciled"):
@@ -245,6 +247,15 @@ def _settled(loop: Loop, event: Settlement, at_ns: int) -> Changes:
         moot = [key for key, it in loop.tactics.items() if it.request.action_id == event.action_id]
         changes["tactics"] = _without(loop.tactics, *moot)
     return changes
+
+
+def _timed_out(loop: Loop, action: OpenAction, event: Settlement) -> dict[str, str]:
+    """A success that comes late keeps its entry, since the model never hears of it."""
+    if event.status == "TIMEOUT" or event.code == "ERR_ACTION_OVERDUE":
+        return {**loop.timed_out, event.action_id: action.fingerprint}
+    if event.outcome in ("failed", "abandoned"):
+        return _without(loop.timed_out, event.action_id)
+    return loop.timed_out
 
 
 def _fallen_back(action: OpenAction, event: Settlement, at_ns: int) -> OpenAction | None:

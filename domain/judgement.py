@@ -8,7 +8,7 @@ from brainloop.domain.constraints import is_number
 from brainloop.domain.events import Finding
 from brainloop.domain.hearing import Hearing
 from brainloop.domain.loop import Loop, Proposal, Results, fingerprint
-from brainloop.domain.policy import Policy, Quota, Rule, Test, listed
+from brainloop.domain.policy import Action, Policy, Quota, Rule, Test, listed
 from brainloop.domain.scope import Scope
 from brainloop.domain.stages import named_stage, needed_stage
 from brainloop.domain.terms import Terms, terms_of
@@ -155,6 +155,8 @@ class Judgement:
         self._check_repeats(request)
         before = self._drawn.copy()
         terms = self._terms(request, bare=self._step.inferred)
+        if self._loop.timed_out:
+            self._check_not_timed_out(request, terms.action)
         alternative, declared = terms.plan.alternative, terms.action.fallback_plan
         if alternative is None:
             return terms
@@ -187,6 +189,14 @@ class Judgement:
                 message = f"{request.action_type} has had these params {most} times already."
                 self._deny("ERR_BUDGET_REPEATS", message)
             self._asked.append(key)
+
+    def _check_not_timed_out(self, request: ActionRequest, action: Action) -> None:
+        """Under a gate no fallback plan stands between a late write and the model's retry."""
+        harmless = action.effect == "read" or action.idempotent
+        key = fingerprint(request.action_type, request.params)
+        if not harmless and key in self._loop.timed_out.values():
+            message = "The same call was late before, and may have had its effect."
+            self._deny("ERR_ACTION_UNRESOLVED", message)
 
     def _tripped(self, terms: Terms) -> bool:
         breaker = terms.action.breaker

@@ -160,6 +160,7 @@ class Loop(Struct, frozen=True, kw_only=True, gc=False):
     rejection: Ruling | None = None
 
     priced: bool | None = None  # whether every model call had a cost; None before the first
+    timed_out: dict[str, str] = {}  # by action, the fingerprints of a gate's calls that were late
     holds: dict[str, Hold] = {}
     questions: dict[str, str] = {}
     tactics: dict[str, OpenTactic] = {}

@@ -1,5 +1,6 @@
 """Runs a framework's tool as the Harness runs a function: the same limits, the same report."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass
 from functools import lru_cache, partial
@@ -75,6 +76,8 @@ class _ToolExecutor:
 
 async def _invoke(attempt: Attempt, it: Execution) -> Outcome:
     invoke = partial(it.tool.invoke, it.params)
+    if attempt.is_concurrent and "timeout_s" in attempt.contract.constraints:
+        invoke = partial(_apart, invoke)
     attempt.outcome_of = partial(_outcome_of, it.tool)
     try:
         it.result = await attempt.call(
@@ -89,6 +92,15 @@ async def _invoke(attempt: Attempt, it: Execution) -> Outcome:
         return Outcome(**status_of(cast(Exception, error)))
     it.returned = True
     return _outcome_of(it.tool, it.result)
+
+
+async def _apart(invoke: Callable[[], Coroutine[Any, Any, Any]]) -> Any:
+    """Does not wait for a cancel to take: Pydantic AI holds one back until its thread returns."""
+    task = asyncio.create_task(invoke())
+    try:
+        return await asyncio.shield(task)
+    finally:
+        task.cancel()
 
 
 def _outcome_of(tool: Tool, result: Any) -> Outcome:

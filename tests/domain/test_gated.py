@@ -61,6 +61,26 @@ def test_a_call_needs_no_fallback_plan_and_its_error_goes_back_to_the_model():
     assert (case.report(contract, "FAILED").next, case.state) == ("brain", "running")
 
 
+@pytest.mark.parametrize(
+    ("pay", "late", "again"),
+    [
+        ({}, None, "rejected"),
+        ({}, "SUCCESS", "rejected"),
+        ({}, "FAILED", "approved"),
+        ({"idempotent": True}, None, "approved"),
+        ({"effect": "read"}, None, "approved"),
+    ],
+)
+def test_a_call_that_timed_out_is_repeated_only_if_that_is_harmless(pay, late, again):
+    case = gated(pay=pay)
+    [contract] = call(case, "pay", amount=1).contracts
+    case.report(contract, "TIMEOUT")
+    if late:
+        case.report(contract, late)
+    assert call(case, "pay", amount=2).ruling == "approved"
+    assert (call(case, "pay", amount=1).ruling, case.divergence()) == (again, None)
+
+
 def test_a_cost_budget_counts_a_gate_s_model_calls():
     case = gated(budget={"cost_usd": 1})
     case.say(ModelCall, model="m", cost_usd=0.6)

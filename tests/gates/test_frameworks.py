@@ -228,11 +228,11 @@ def test_a_cost_budget_stops_the_calls_of_the_turn_that_passes_it(scripted, gove
 
 
 def test_a_call_that_passes_its_timeout_is_cut_short(scripted, govern, client):
-    go_on = threading.Event()
+    go_on, released = threading.Event(), []
 
     @named("refund")
     def hang(order: str, amount: float):
-        go_on.wait(60)
+        released.append(go_on.wait(60))
 
     def hear(told):
         if told:
@@ -245,6 +245,33 @@ def test_a_call_that_passes_its_timeout_is_cut_short(scripted, govern, client):
     agent.start()
     assert "did not end within 0.05 s" in agent.told[0]
     assert facts(client, "action.reported")[0]["status"] == "TIMEOUT"
+    assert eventually(lambda: released) == [True]
+
+
+def test_a_write_that_passed_its_timeout_is_not_repeated_and_keeps_its_quota(
+    scripted, client, policy
+):
+    policy.write_text("""
+name: shop
+actions: {refund: {effect: write, limits: {timeout_s: 0.05}}}
+quotas: [{id: twice, action: refund, max_count: 2}]""")
+    client.apply_policy(policy)
+    go_on = threading.Event()
+
+    @named("refund")
+    def hang(order: str, amount: float):
+        go_on.wait(60)
+
+    def hear(told):
+        if len(told) == 4:
+            go_on.set()
+        return type(agent).next_turn(agent, told)
+
+    agent = scripted([refund(1)], [refund(1)], [refund(2)], [refund(3)], tools=[hang])
+    agent.next_turn = hear
+    agent.start()
+    codes = [it.get("code") for it in facts(client, "step.ruled")[:4]]
+    assert codes == [None, "ERR_ACTION_UNRESOLVED", None, "ERR_QUOTA_EXCEEDED"]
 
 
 def test_parallel_calls_keep_to_max_concurrency(scripted, govern, client):
