@@ -1,5 +1,6 @@
 """Typed calls over a transport."""
 
+import asyncio
 import os
 import random
 import threading
@@ -38,7 +39,7 @@ def new_id() -> str:
 class Connection:
     def __init__(self, transport: Transport) -> None:
         self.transport, self.pace = transport, transport.pace
-        self._shared = Coalescer(self.send_all, COMMAND_BYTES) if self.pace is CONCURRENT else None
+        self._shared: tuple[asyncio.AbstractEventLoop, Coalescer[Item, Reply]] | None = None
         self.keeper = Keeper(self)
         self._log: ReportLog | None = None
         self._lock = threading.Lock()
@@ -82,10 +83,17 @@ class Connection:
     async def send(self, command: object, intent_id: str | None = None, **options: Any) -> Reply:
         body = encode(command)
         item = Item(type=_NAMES[type(command)], body=Raw(body), intent_id=intent_id, **options)
-        if self._shared:
-            reply = await self._shared.submit(item, len(body))
+        if self.pace is CONCURRENT:
+            reply = await self._coalescer().submit(item, len(body))
         else:
             [reply] = await self.send_all([item])
         if reply.problem:
             raise BrainLoopError(reply.problem.code, reply.problem.detail)
         return reply
+
+    def _coalescer(self) -> Coalescer[Item, Reply]:
+        """Each event loop has its own, since another may have stopped in the middle of a trip."""
+        event_loop, shared = asyncio.get_running_loop(), self._shared
+        if shared is None or shared[0] is not event_loop:
+            shared = self._shared = event_loop, Coalescer(self.send_all, COMMAND_BYTES)
+        return shared[1]

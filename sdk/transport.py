@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import AsyncGenerator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import quote, urlencode
@@ -108,24 +109,39 @@ class BlockingHttp(_Http):
 
 
 class ConcurrentHttp(_Http):
+    """Each event loop has a pool of its own, which is closed when that loop shuts down."""
+
     pace = CONCURRENT
-    _pool: "aiohttp.ClientSession | None" = None
+
+    def __init__(self, url: str, key: str) -> None:
+        super().__init__(url, key)
+        self._pools: dict[object, tuple[aiohttp.ClientSession, AsyncGenerator[Any, None]]] = {}
 
     async def _exchange(self, method: str, url: str, body: bytes) -> tuple[int, str, bytes]:
-        import aiohttp
         import yarl
 
-        if self._pool is None:
-            self._failures = (aiohttp.ClientError, asyncio.TimeoutError)
-            timeout = aiohttp.ClientTimeout(connect=_CONNECT_S, sock_read=_READ_S)
-            connector = aiohttp.TCPConnector(limit=0)  # long polls must not hold up commands
-            self._pool = aiohttp.ClientSession(
-                connector=connector, headers=self._headers, timeout=timeout
-            )
-        target, data = yarl.URL(url, encoded=True), body or None
-        async with self._pool.request(method, target, data=data, allow_redirects=False) as response:
+        event_loop = asyncio.get_running_loop()
+        if event_loop not in self._pools:
+            life = self._life_of_pool(event_loop)
+            self._pools[event_loop] = await anext(life), life
+        pool, target, data = self._pools[event_loop][0], yarl.URL(url, encoded=True), body or None
+        async with pool.request(method, target, data=data, allow_redirects=False) as response:
             return response.status, response.content_type, await response.read()
 
+    async def _life_of_pool(self, event_loop: object) -> AsyncGenerator[Any, None]:
+        """A generator, because `asyncio.run` closes those at its end."""
+        import aiohttp
+
+        self._failures = (aiohttp.ClientError, asyncio.TimeoutError)
+        timeout = aiohttp.ClientTimeout(connect=_CONNECT_S, sock_read=_READ_S)
+        connector = aiohttp.TCPConnector(limit=0)  # long polls must not hold up commands
+        pool = aiohttp.ClientSession(connector=connector, headers=self._headers, timeout=timeout)
+        try:
+            yield pool
+        finally:
+            del self._pools[event_loop]
+            await pool.close()
+
     async def close(self) -> None:
-        if self._pool:
-            await self._pool.close()
+        if opened := self._pools.get(asyncio.get_running_loop()):
+            await opened[1].aclose()
