@@ -1,7 +1,9 @@
 """The gate for the OpenAI Agents SDK."""
 
+import inspect
 import json
 import math
+import traceback
 from collections.abc import Collection
 from contextvars import ContextVar
 from copy import copy
@@ -14,6 +16,7 @@ from agents import (
     FunctionTool,
     Handoff,
     ModelResponse,
+    RunConfig,
     RunContextWrapper,
     RunState,
     Tool,
@@ -43,6 +46,8 @@ A = TypeVar("A", bound=Agent[Any])
 _KEY = "brainloop_intent"
 _outer: ContextVar[str | None] = ContextVar("intent", default=None)  # of a run inside a tool
 _failures: ContextVar[list[Exception]] = ContextVar("failures")  # of the tool that is running
+
+_turn: ContextVar[tuple[object, str | None]] = ContextVar("turn")  # its agent, and its model
 
 
 class OpenAIAgentsGate(FrameworkGate):
@@ -207,6 +212,7 @@ def _guarded(kind: Any) -> Any:
             raise UserError(f"The hooks of {self.name} were replaced: guard it again after that.")
         if not _outer.get() and (intent_id := _intent_id(run_context)):
             run_context.tool_input = {**(run_context.tool_input or {}), _KEY: intent_id}
+        _turn.set((self, _model_of(self)))
         for server in self.mcp_servers:
             if not isinstance(server.custom_data_extractor, _NotingMcpErrors):
                 server.custom_data_extractor = _NotingMcpErrors(server.custom_data_extractor)
@@ -281,10 +287,21 @@ def _read(result: Any, failures: list[Exception]) -> tuple[Json, Exception | Non
     return result["text"] if is_text else result, next(iter(failures), None)
 
 
+def _model_of(agent: Agent[Any]) -> str | None:
+    """A run's config can override it. No hook is shown that, so it is read from the SDK's stack."""
+    for frame, _ in traceback.walk_stack(inspect.currentframe()):
+        in_sdk = frame.f_globals.get("__name__", "").startswith("agents.")
+        if in_sdk and isinstance(config := frame.f_locals.get("run_config"), RunConfig):
+            model = config.model or agent.model
+            name = getattr(model, "model", model)
+            return name if isinstance(name, str) else None
+    return None
+
+
 def _usage(agent: Agent[Any], response: ModelResponse) -> Usage:
     """A response does not name its model, and one that is not counted says zero."""
-    name = getattr(agent.model, "model", agent.model)
-    model, counts = name if isinstance(name, str) else None, response.usage
+    asking, asked = _turn.get((None, None))
+    model, counts = asked if asking is agent else None, response.usage
     if not counts.input_tokens:
         return Usage(model)
     cached = counts.input_tokens_details.cached_tokens

@@ -346,3 +346,41 @@ def test_the_result_of_a_late_call_is_recorded_when_it_comes(client, policy):
     LangChain(client, [pay], [[("pay", {})]]).start()
     go_on.set()
     assert eventually(lambda: client.intent("i1").results.get("pay")) == [{"paid": True}]
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+@pytest.mark.parametrize(("name", "cost_usd"), [("gpt-4o-mini", 0.0000027), (None, None)])
+def test_the_model_of_an_openai_run_s_config_is_the_one_priced(
+    client, shop, name, cost_usd, streamed
+):
+    from agents import RunConfig, Runner, Usage
+    from agents.testing import ModelStep, ScriptedModel, assistant_message
+
+    usage = Usage(requests=1, input_tokens=10, output_tokens=2)
+    other = ScriptedModel([ModelStep(output=[assistant_message("Done.")], usage=usage)])
+    other.model = name
+    agent = OpenAIAgents(client, shop.tools, []).build()
+    config = RunConfig(model=other, tracing_disabled=True)
+
+    async def run():
+        if not streamed:
+            return await Runner.run(agent, "Hello", run_config=config)
+        stream = Runner.run_streamed(agent, "Hello", run_config=config).stream_events()
+        return [it async for it in stream]
+
+    asyncio.run(run())
+    [call] = [it["facts"] for it in client.events("i1") if it["type"] == "model.called"]
+    assert (call.get("model"), call["input_tokens"], call.get("cost_usd")) == (name, 10, cost_usd)
+
+
+def test_an_async_client_serves_one_event_loop_after_another(server, shop, policy):
+    server.client("ana", "admin").apply_policy(policy)
+    client = brainloop.AsyncClient(server.url, server.key("shop", "agent"))
+    for n in range(2):
+        PydanticAI(client, shop.tools, [LOOK, [refund(5, f"W{n}")]], id=f"i{n}").start()
+    idle = asyncio.new_event_loop()  # as a framework's `run_sync` leaves one
+    idle.run_until_complete(client.open_intent("Wait", id="i2"))
+    asyncio.run(asyncio.wait_for(client.open_intent("Wait", id="i3"), 60))
+    idle.run_until_complete(client.close())
+    idle.close()
+    assert shop.paid == [("W0", 5), ("W1", 5)]
