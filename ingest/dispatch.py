@@ -90,8 +90,9 @@ class Dispatcher:
 
     def review(self, intent_id: str, review: Review) -> Handled:
         """Gives a verdict, or keeps it until what it is about has arrived."""
-        loop: Loop | None = self._stream(INTENT + intent_id).state
-        if loop is None or _awaits_span(loop, review):
+        stream = self._stream(INTENT + intent_id)
+        loop: Loop | None = stream.state
+        if loop is None or (_awaits_span(loop, review) and not stream.erased):
             return self.keep(intent_id, review)
         if loop.trace.governed_by:
             return self.review(loop.trace.governed_by, review)
