@@ -17,7 +17,9 @@ from brainloop.cli.base import Terminal, command, pairs
 @click.option(
     "--conversation", metavar="ID", help="Sessions that share it see each other's results in rules."
 )
-@click.option("--tag", "tags", multiple=True, callback=pairs, metavar="K=V")
+@click.option(
+    "--tag", "tags", multiple=True, callback=pairs, metavar="K=V", help="A tag for its intent."
+)
 @click.option("--shadow", is_flag=True, help="Record what the policy would do, and let calls pass.")
 @click.option(
     "--wait",

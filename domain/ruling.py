@@ -103,7 +103,7 @@ def _unconditional(hearing: Hearing, proposal: Proposal, terms: list[Terms]) -> 
     if decision.kind == "ask_human":
         yield Finding(effect="ask", code="ASK_BRAIN"), decision.reason
     elif decision.needs_confirmation:
-        yield Finding(effect="ask", code="ASK_BRAIN"), "A person must confirm this step."
+        yield Finding(effect="ask", code="ASK_BRAIN"), "A person must approve this step."
 
 
 def _obstacles(
