@@ -93,9 +93,9 @@ def _show_step(terminal: Terminal, intent_id: str, number: int, full: bool) -> N
 @click.argument("intent_id", metavar="ID")
 @click.argument("other", metavar="[OTHER]", required=False)
 def diff(terminal: Terminal, intent_id: str, other: str | None) -> int:
-    """Find the first step at which two intents part.
+    """Find the first step at which two intents differ.
 
-    Without OTHER, it takes a right run of the same task. Exits with 1 if they part.
+    Without OTHER, it takes a right run of the same task. Exits with 1 if they differ.
     """
     from brainloop.cli import render_findings
 

@@ -149,6 +149,7 @@ class Evidence(Backend):
         """Whether it did."""
         recorder = self.committer.store.recorder
         if not at_any_size and recorder.position() > _COMPACTED_UP_TO_EVENTS:
+            recorder.clear_journal()
             return False
         recorder.compact()
         return True

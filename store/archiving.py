@@ -74,7 +74,8 @@ def missing_archives(store: EventStore) -> str | None:
     return (
         f"Archive files missing from {store.archive.folder}: {len(missing):,}, such as "
         f"{missing[0]}. Facts and KPIs are whole, but the intents in them cannot be shown or "
-        "replayed, and `verify` and `backup` fail. Put the files there, or set BRAINLOOP_ARCHIVE."
+        "replayed, `verify` fails, and `backup` needs --without-archives. Put the files there, "
+        "or set BRAINLOOP_ARCHIVE."
     )
 
 

@@ -136,9 +136,8 @@ def test_a_new_topic_gets_no_archived_content_and_replays_only_beside_the_archiv
     assert (report["replayed"], report["diverged"]) == (1, 0)
 
     elsewhere = partial(run_cli, "--data", tmp_path / "elsewhere")
-    elsewhere("restore", "--from", "kafka")
-    with store_of(tmp_path / "elsewhere") as store:
-        assert next((folder / "archive").iterdir()).name in archiving.missing_archives(store)
+    [warning] = elsewhere("restore", "--from", "kafka", "--json").json["warnings"]
+    assert next((folder / "archive").iterdir()).name in warning
     assert "archive file: 1 intent" in elsewhere("replay", "--all", code=1).stdout
     with brainloop.open(tmp_path / "elsewhere") as restored:
         assert figures(restored.kpis()) == figures(client.kpis())

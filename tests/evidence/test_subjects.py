@@ -3,7 +3,12 @@
 import json
 from datetime import UTC, datetime
 
+from msgspec import Raw
+
 import brainloop
+from brainloop.domain.requests import Item
+from brainloop.domain.reviews import evaluation_id
+from brainloop.server import evidence
 from brainloop.store import erasure
 from brainloop.store.archive import Archive
 from brainloop.store.committer import Committer
@@ -118,3 +123,21 @@ def test_the_reason_of_a_hold_from_before_the_subject_was_named_is_erased(client
     client.erase(SUBJECT)
 
     assert (holding(Database(folder).files(), *NEEDLES), client.verify().ok) == ([], True)
+
+
+def test_a_sqlite_store_too_large_to_compact_still_loses_the_text(client, folder, monkeypatch):
+    monkeypatch.setattr(evidence, "_COMPACTED_UP_TO_EVENTS", 0)
+    send(client, tool(2))
+    send(client, ROOT)
+    assert client.erase(SUBJECT).uncompacted
+    assert holding(Database(folder).files(), *NEEDLES) == []
+
+
+def test_a_late_evaluation_of_an_erased_trace_loses_its_reason(client, folder):
+    send(client, span(2, "early", 1, **{"brainloop.subject": SUBJECT}))
+    client.erase(SUBJECT)
+    verdict = {"id": evaluation_id("tone", 1, "wrong"), "verdict": "wrong", "reason": TEXT}
+    review = json.dumps({"how": "evaluation", "span": tool(3)["spanId"], "verdict": verdict})
+    client.send_all([Item(type="review", intent_id=TRACE, body=Raw(review))])
+    assert client.intent(TRACE).verdict == "wrong"
+    assert holding(Database(folder).files(), *NEEDLES) == []
