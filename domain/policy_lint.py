@@ -68,7 +68,7 @@ def _action(policy: Policy, name: str, action: Action) -> Mistakes:
     if action.approvers and not action.asks_a_person:
         yield (*path, "approvers"), "nobody is asked: add `needs_approval: true`."
     if fields := _parameters(action):
-        yield from _undeclared((*path, "aliases"), "parameter", action.aliases, fields)
+        yield from _undeclared((*path, "aliases"), "param", action.aliases, fields)
     alternative = action.fallback_plan and action.fallback_plan.alternative
     if alternative:
         named = (alternative.action_type,)
@@ -180,7 +180,7 @@ def _misspelt_params(
     if all(of_each):
         # A schema may leave parameters out, so only a near miss is surely a mistake.
         near = [field for field in fields if get_close_matches(field, declared, cutoff=0.8)]
-        yield from _undeclared(path, "parameter", near, declared)
+        yield from _undeclared(path, "param", near, declared)
 
 
 def _parameters(action: Action) -> Collection[str]:

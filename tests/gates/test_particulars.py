@@ -11,7 +11,7 @@ from pydantic import BaseModel
 import brainloop
 from brainloop import BrainLoopError
 from tests.gates import shop as program
-from tests.gates.scripted import LOOK, LangChain, LangGraph, OpenAIAgents, PydanticAI, refund
+from tests.gates.scripted import LOOK, MODEL, LangChain, LangGraph, OpenAIAgents, PydanticAI, refund
 from tests.support import Clock, eventually
 
 
@@ -127,6 +127,8 @@ def test_an_agent_behind_another_is_gated_within_the_same_intent(client, shop, h
     client.approve(intent_id, client.intent(intent_id).waiting[0].step)
     assert (agent.resume(), shop.paid) == (False, [("W1", 200)])
     assert client.intent(intent_id).state == "completed"
+    calls = [it["facts"] for it in client.events(intent_id) if it["type"] == "model.called"]
+    assert {it["model"] for it in calls} == {MODEL}
 
 
 def test_a_clone_is_gated_and_a_tool_that_cannot_be_stops_the_run(client, shop):
