@@ -189,7 +189,9 @@ def replay(
         client = terminal.client
         with hinting_at_bundle(intent_id):
             report = _watched(
-                client, "Replaying", lambda it: client.replay(intent_id, policy=policy, watch=it)
+                client,
+                "Replaying",
+                lambda it: client.replay(intent_id, policy=policy, progress_id=it),
             )
     terminal.show(report, render_incidents.replayed)
     return FOUND_SOMETHING if report.diverged or report.unreadable else 0
@@ -231,7 +233,9 @@ def backtest(
     from brainloop.cli import render_findings
 
     client = terminal.client
-    found = _watched(client, "Backtesting", lambda it: client.backtest(draft, watch=it, **query))
+    found = _watched(
+        client, "Backtesting", lambda it: client.backtest(draft, progress_id=it, **query)
+    )
     if not found.intents:
         warn_of_unknown_names(terminal, query)
     unevaluable = max((it.intents for it in found.unevaluable if not it.shadow), default=0)
@@ -254,18 +258,18 @@ def _watched(client: "Client", title: str, work: Callable[[str | None], T]) -> T
 
     from brainloop.cli.render import progress
 
-    watch, done = os.urandom(16).hex(), threading.Event()
+    progress_id, done = os.urandom(16).hex(), threading.Event()
 
     def follow() -> None:
         with progress(title, 1000) as advance, suppress(BrainLoopError):
             while not done.wait(_POLL_S):
-                if (so_far := client.progress(watch)).total:
+                if (so_far := client.progress(progress_id)).total:
                     advance(1000 * so_far.done // so_far.total)
 
     follower = threading.Thread(target=follow, daemon=True)
     follower.start()
     try:
-        return work(watch)
+        return work(progress_id)
     finally:
         done.set()
         follower.join()

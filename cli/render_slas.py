@@ -60,7 +60,7 @@ def alerts(episodes: list[AlertView]) -> None:
             f"{it.started_at:%Y-%m-%d %H:%M}",
             f"{it.ended_at:%Y-%m-%d %H:%M}" if it.ended_at else Text("goes on", "red"),
             it.kind,
-            f"{it.subject}\n{it.message}",
+            f"{it.about}\n{it.message}",
         ]
         for it in episodes
     )

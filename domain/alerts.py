@@ -13,7 +13,7 @@ GAP_NS = 5 * SECOND  # a longer time between two beats is a gap
 
 Kind = Literal[
     "burn_rate",
-    "denials",
+    "rejections",
     "action_failures",
     "missed_deadlines",
     "waiting_approvals",
@@ -59,15 +59,15 @@ class HeartbeatMissed(Event, frozen=True, kw_only=True):
 
 
 class Trouble(Value, frozen=True, kw_only=True):
-    """An episode lasts while there is trouble of the same kind and subject."""
+    """An episode lasts while there is trouble of one kind about one thing."""
 
     kind: Kind
-    subject: str
+    about: str
     message: str
 
     @property
     def key(self) -> tuple[Kind, str]:
-        return self.kind, self.subject
+        return self.kind, self.about
 
 
 class AlertChanged(Event, frozen=True, kw_only=True):
@@ -124,7 +124,7 @@ class WebhookRequest(WebhookName, frozen=True, kw_only=True):
 class AlertView(Struct, kw_only=True):
     id: int
     kind: Kind
-    subject: str
+    about: str
     message: str
     started_at: datetime
     ended_at: datetime | None

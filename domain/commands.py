@@ -29,7 +29,7 @@ Level = Literal["LAUNCHED", "HEALTHY", "READY_FOR_TRAFFIC"]
 Status = Literal[
     "SUCCESS", "LAUNCHED", "HEALTHY", "READY_FOR_TRAFFIC", "FAILED", "TIMEOUT", "UNKNOWN"
 ]
-Isolation = Literal["function", "process", "container"]
+Isolation = Literal["function", "jail", "container"]
 Source = Literal["person", "program", "check"]
 
 

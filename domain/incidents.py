@@ -10,7 +10,7 @@ from brainloop.domain.commands import ActionRequest, Status, StepDecision, StepK
 from brainloop.domain.events import Outcome, Tier
 from brainloop.domain.figures import Filter
 from brainloop.domain.lifecycle import State
-from brainloop.domain.requests import PolicyText, Watch
+from brainloop.domain.requests import PolicyText, ProgressId
 from brainloop.domain.values import Id, Json, Object, Value
 from brainloop.domain.views import IntentView
 
@@ -145,11 +145,11 @@ class WhatIf(Struct, kw_only=True):
 class BacktestRequest(Value, frozen=True, kw_only=True):
     policy: PolicyText
     filter: Filter = Filter()
-    watch: Watch | None = None
+    progress_id: ProgressId | None = None
 
 
 class Watching(Value, frozen=True, kw_only=True):
-    watch: Watch
+    progress_id: ProgressId
 
 
 class Progress(Struct):

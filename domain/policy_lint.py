@@ -118,7 +118,7 @@ def _reflex(policy: Policy, path: Path, reflex: Reflex) -> Mistakes:
         yield from _undeclared((*path, "action"), "action", (name,), policy.actions)
         return
     ruled = policy.rules_by_action[name] or policy.quotas_by_action[name] or action.aliases
-    isolated = action.isolation in ("process", "container")
+    isolated = action.isolation in ("jail", "container")
     if ruled or isolated or action.asks_a_person or action.effect == "irreversible":
         cannot = (
             "be irreversible, need approval or isolation, use aliases or be under a rule or quota"

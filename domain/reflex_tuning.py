@@ -14,18 +14,18 @@ from brainloop.domain.policy import Reflex
 from brainloop.domain.policy_file import parse_policy
 from brainloop.domain.policy_lint import suggestion
 from brainloop.domain.project import Project, Version
-from brainloop.domain.reflexes import TIMEOUT_S, Firing, Orders, Tuning, fires
+from brainloop.domain.reflexes import TIMEOUT_S, Firing, RuleInForce, Tuning, fires
 
 
-def orders_for(project: Project, agent: str, name: str) -> Orders:
+def rule_in_force(project: Project, agent: str, name: str) -> RuleInForce:
     """A policy in shadow arms no reflex, since a reflex can only act."""
     version = project.governing(agent)[0]
     if version is None or version.source.in_shadow:
-        return Orders(policy=None, rule=None)
+        return RuleInForce(policy=None, rule=None)
     rule = version.policy.reflexes.get(name)
     if rule is None:
-        return Orders(policy=version.version, rule=None)
-    return Orders(
+        return RuleInForce(policy=version.version, rule=None)
+    return RuleInForce(
         policy=version.version,
         rule=rule,
         halted=any(halt_key(agent, it) in project.halts for it in (None, rule.action)),
@@ -34,9 +34,9 @@ def orders_for(project: Project, agent: str, name: str) -> Orders:
 
 
 def declaring(project: Project, agent: str, name: str) -> Version:
-    orders = orders_for(project, agent, name)
-    version = project.versions.get(orders.policy or "")
-    if version and orders.rule:
+    in_force = rule_in_force(project, agent, name)
+    version = project.versions.get(in_force.policy or "")
+    if version and in_force.rule:
         return version
     hint = suggestion(name, version.policy.reflexes if version else ())
     message = f"No enforcing policy gives agent {agent} a reflex {name!r}.{hint}"

@@ -110,7 +110,7 @@ class OfAgent(Value, frozen=True, kw_only=True):
     agent: Name
 
 
-class Orders(Struct, frozen=True, kw_only=True):
+class RuleInForce(Struct, frozen=True, kw_only=True):
     """What a reflex is to do now."""
 
     policy: str | None

@@ -17,7 +17,9 @@ from brainloop.domain.values import (
 )
 
 Role = Literal["agent", "approver", "viewer", "admin"]
-Watch = Annotated[str, Meta(pattern="^[0-9a-f]{16,64}$(?!\n)")]  # a name to ask for progress by
+ProgressId = Annotated[
+    str, Meta(pattern="^[0-9a-f]{16,64}$(?!\n)")
+]  # a name to ask for progress by
 
 
 class Nothing(Value, frozen=True, kw_only=True):
@@ -127,4 +129,4 @@ class EventsQuery(Value, frozen=True, kw_only=True):
 class ReplayRequest(Value, frozen=True, kw_only=True):
     intent_id: Id | None = None  # every intent, unless given
     policy: PolicyText | None = None  # rule under this, in place of the recorded versions
-    watch: Watch | None = None
+    progress_id: ProgressId | None = None

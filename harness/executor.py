@@ -143,7 +143,8 @@ class Harness:
     async def _run(self, attempt: Attempt, release: Release) -> Outcome:
         contract = attempt.contract
         most = min(
-            release.concurrency or math.inf, contract.constraints.get("max_concurrency", math.inf)
+            release.max_concurrency or math.inf,
+            contract.constraints.get("max_concurrency", math.inf),
         )
         name = contract.action_type
         turnstile = self._turnstiles.get(name) or self._turnstiles.setdefault(name, Turnstile())

@@ -68,7 +68,7 @@ class Jail(Plugin):
     `warm`, a program takes its calls on the socket; without, a function starts anew for each.
     """
 
-    isolation: Isolation = "process"
+    isolation: Isolation = "jail"
 
     def __init__(
         self, run: str | Sequence[str], /, *, warm: bool | None = None, **access: Unpack[Access]

@@ -29,7 +29,7 @@ class _Plugin(Struct, kw_only=True, forbid_unknown_fields=True):
     write: list[str] = []
     network: bool = False
     env: dict[str, str] = {}
-    concurrency: int | None = None
+    max_concurrency: int | None = None
 
 
 class _Canary(_Plugin, kw_only=True):
@@ -93,7 +93,7 @@ class Manifest:
         key = msgspec.json.encode([getattr(it, name) for name in _Plugin.__struct_fields__])
         executors[key] = executors.get(key) or self._executors.get(key) or self._executor(it)
         share = it.share if isinstance(it, _Canary) else None
-        return Release(executors[key], it.version, share, it.concurrency)
+        return Release(executors[key], it.version, share, it.max_concurrency)
 
     def _executor(self, it: _Plugin) -> Executor:
         access = Access(

@@ -16,7 +16,7 @@ from brainloop.domain import limits, payloads
 from brainloop.domain.conditions import Unevaluable, condition
 from brainloop.domain.errors import BrainLoopError
 from brainloop.domain.policy import Reflex
-from brainloop.domain.reflexes import SAMPLE_BYTES, Acted, Fired, Orders, Watched, fires
+from brainloop.domain.reflexes import SAMPLE_BYTES, Acted, Fired, RuleInForce, Watched, fires
 from brainloop.domain.values import SECOND, Object
 from brainloop.harness.reflex_action import Actions, Actor, Turn
 from brainloop.harness.ring import Ring
@@ -31,18 +31,18 @@ class Arc:
 
     def __init__(self, name: str, agent: str, actions: Actions, ring: Ring) -> None:
         self._name, self._agent, self._ring = name, agent, ring
-        self.orders = Orders(policy=None, rule=None)
+        self.in_force = RuleInForce(policy=None, rule=None)
         self._lock, self._counts = threading.Lock(), Counter[str]()
         self._fired_ns = -math.inf
         self._run, self._serial = token_hex(6), count(1)
-        self._actor = Actor(actions, lambda: self.orders.armed_rule is not None)
+        self._actor = Actor(actions, lambda: self.in_force.armed_rule is not None)
 
-    def follow(self, orders: Orders) -> None:
-        for source in (orders.rule.when, *orders.rule.unless) if orders.rule else ():
+    def follow(self, in_force: RuleInForce) -> None:
+        for source in (in_force.rule.when, *in_force.rule.unless) if in_force.rule else ():
             condition(source)  # compiled now, so that no sample waits for it
         with self._lock:
             self._note_counts()
-            self.orders = orders
+            self.in_force = in_force
 
     def note_samples(self) -> bool:
         """Records the count of samples since the last record, if any, and if there is room."""
@@ -53,7 +53,7 @@ class Arc:
         sensed_ns = time.perf_counter_ns()
         sample = _plain(sample)
         with self._lock:
-            rule, timeout_s = self.orders.armed_rule, self.orders.timeout_s
+            rule, timeout_s = self.in_force.armed_rule, self.in_force.timeout_s
             if rule is None or not self._set_off(rule, sample, sensed_ns):
                 return None
             firing_id = self._note(Fired, action_type=rule.action, sample=sample)
@@ -93,7 +93,7 @@ class Arc:
             id=f"{self._run}-{next(self._serial)}",
             agent=self._agent,
             name=self._name,
-            policy=self.orders.policy or "(none)",
+            policy=self.in_force.policy or "(none)",
             start_ns=time.time_ns(),
             **self._counts,
             **fields,

@@ -16,7 +16,7 @@ Probe = Callable[[Json], Any]
 class Options(TypedDict, total=False):
     version: str
     canary: float  # the share of calls that this version takes from the stable one
-    concurrency: int
+    max_concurrency: int
     writes_to: str | PathLike[str]
     healthy: Probe
     ready: Probe
@@ -28,7 +28,7 @@ class Release:
     executor: Executor
     version: str | None = None
     canary: float | None = None
-    concurrency: int | None = None
+    max_concurrency: int | None = None
     writes_to: str | PathLike[str] | None = None
     healthy: Probe | None = None
     ready: Probe | None = None
@@ -44,8 +44,8 @@ class Release:
             raise ValueError(f"`canary` is a share of calls, such as 0.05, not {self.canary!r}.")
         if self.canary and version is None:
             raise ValueError("A canary needs a `version`, so that its calls can be told apart.")
-        if self.concurrency is not None and self.concurrency < 1:
-            raise ValueError(f"`concurrency` is at least 1, not {self.concurrency!r}.")
+        if self.max_concurrency is not None and self.max_concurrency < 1:
+            raise ValueError(f"`max_concurrency` is at least 1, not {self.max_concurrency!r}.")
 
     @property
     def is_probed(self) -> bool:

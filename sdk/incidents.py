@@ -76,23 +76,31 @@ class AsyncIncidents(AsyncArea):
             request = replace(request, proposals=made, used_by_others=found.used_by_others)
 
     async def replay(
-        self, intent_id: str | None = None, *, policy: Draft | None = None, watch: str | None = None
+        self,
+        intent_id: str | None = None,
+        *,
+        policy: Draft | None = None,
+        progress_id: str | None = None,
     ) -> ReplayReport:
         """One intent or all. With a `policy`, under that in place of the recorded versions."""
         text = read_policy(policy) if policy else None
-        request = ReplayRequest(intent_id=intent_id, policy=text, watch=watch)
+        request = ReplayRequest(intent_id=intent_id, policy=text, progress_id=progress_id)
         return await self.connection.call(REPLAY, request)
 
     async def backtest(
-        self, draft: Draft, /, *, watch: str | None = None, **filters: Any
+        self, draft: Draft, /, *, progress_id: str | None = None, **filters: Any
     ) -> incidents.Backtest:
         """Takes the filters of `kpis`."""
-        request = {"policy": read_policy(draft), "filter": filter_query(filters), "watch": watch}
+        request = {
+            "policy": read_policy(draft),
+            "filter": filter_query(filters),
+            "progress_id": progress_id,
+        }
         return await self.connection.call(BACKTEST, request)
 
-    async def progress(self, watch: str) -> incidents.Progress:
-        """Of the replay or backtest that was given this `watch`: 16 to 64 random hex digits."""
-        return await self.connection.call(PROGRESS, {"watch": watch})
+    async def progress(self, progress_id: str) -> incidents.Progress:
+        """Of the replay or backtest that was given this id: 16 to 64 random hex digits."""
+        return await self.connection.call(PROGRESS, {"progress_id": progress_id})
 
 
 def _briefing(found: incidents.WhatIf) -> Briefing:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import msgspec
 
 from brainloop.domain.errors import BrainLoopError
-from brainloop.domain.reflexes import Acted, Delivery, Fired, Orders, Watched
+from brainloop.domain.reflexes import Acted, Delivery, Fired, RuleInForce, Watched
 from brainloop.domain.values import Object, digest
 from brainloop.harness.reflex_action import Actions
 from brainloop.harness.reflex_arc import Arc
@@ -46,16 +46,16 @@ class Reflex:
             raise TypeError("A Reflex takes a blocking Client")
         self._client, self._name, self._agent = client, name, agent
         self._kept = Path(folder) / f"{digest([agent, name])[:16]}.json"
-        orders = self._remembered(actions) or client.reflex_orders(name, agent=agent)
-        self._check(orders, actions)
+        in_force = self._remembered(actions) or client.reflex_rule(name, agent=agent)
+        self._check(in_force, actions)
         self._ring = Ring(self._kept.with_suffix(".ring"), _SLOTS, _SLOT_BYTES)
         self._arc = Arc(name, agent, actions, self._ring)
-        self._follow(orders)
+        self._follow(in_force)
         self._syncing, self._closing = threading.Lock(), threading.Event()
         self._tried = threading.Event()
         self._thread = threading.Thread(target=self._keep_in_touch, name="reflex", daemon=True)
         self._thread.start()
-        self._tried.wait(_SYNC_S)  # for newer orders, but not for a backend that is down
+        self._tried.wait(_SYNC_S)  # for a newer rule, but not for a backend that is down
 
     def sense(self, sample: Object) -> str | None:
         """Starts the action if the rule says so, and then returns the firing's id."""
@@ -91,26 +91,26 @@ class Reflex:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _remembered(self, actions: Actions) -> Orders | None:
+    def _remembered(self, actions: Actions) -> RuleInForce | None:
         try:
-            orders = msgspec.json.decode(self._kept.read_bytes(), type=Orders)
+            in_force = msgspec.json.decode(self._kept.read_bytes(), type=RuleInForce)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
-        return orders if orders.rule and orders.rule.action in actions else None
+        return in_force if in_force.rule and in_force.rule.action in actions else None
 
-    def _check(self, orders: Orders, actions: Actions) -> None:
-        if orders.rule is None:
+    def _check(self, in_force: RuleInForce, actions: Actions) -> None:
+        if in_force.rule is None:
             message = f"No enforcing policy gives agent {self._agent} a reflex {self._name!r}."
             raise BrainLoopError("ERR_NOT_FOUND", message)
-        if orders.rule.action not in actions:
-            message = f"Reflex {self._name} needs `actions` to hold {orders.rule.action}."
+        if in_force.rule.action not in actions:
+            message = f"Reflex {self._name} needs `actions` to hold {in_force.rule.action}."
             raise BrainLoopError("ERR_INVALID", message)
 
-    def _follow(self, orders: Orders) -> None:
-        self._arc.follow(orders)
+    def _follow(self, in_force: RuleInForce) -> None:
+        self._arc.follow(in_force)
         draft = self._kept.with_suffix(f".{threading.get_native_id()}")
         with draft.open("wb") as file:
-            file.write(msgspec.json.encode(orders))
+            file.write(msgspec.json.encode(in_force))
             file.flush()
             os.fsync(file.fileno())
         draft.replace(self._kept)
@@ -136,9 +136,9 @@ class Reflex:
 
     def _exchange(self) -> None:
         with self._syncing:
-            orders = self._client.reflex_orders(self._name, agent=self._agent)
-            if orders != self._arc.orders:
-                self._follow(orders)
+            in_force = self._client.reflex_rule(self._name, agent=self._agent)
+            if in_force != self._arc.in_force:
+                self._follow(in_force)
             waiting = iter(self._ring.unshipped_numbers())
             while numbers := list(islice(waiting, _AT_A_TIME)):
                 self._deliver(numbers)

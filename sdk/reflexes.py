@@ -13,7 +13,7 @@ from brainloop.sdk.operations import ADMINS, AGENTS, APPROVERS, EVERYONE, PEOPLE
 # fmt: off
 REFLEXES = Operation("reflexes", "GET", "/v1/reflexes", it.ReflexQuery,
                      list[it.ReflexFigures], PEOPLE)
-ORDERS = Operation("reflex_orders", "GET", "/v1/reflexes/{name}", it.OfAgent, it.Orders, EVERYONE)
+RULE = Operation("reflex_rule", "GET", "/v1/reflexes/{name}", it.OfAgent, it.RuleInForce, EVERYONE)
 TUNE = Operation("tune_reflex", "GET", "/v1/reflexes/{name}/tuning", it.OfAgent, it.Tuning, PEOPLE,
                  heavy=True)
 AMEND = Operation("amend_reflex", "POST", "/v1/reflexes/{name}/exceptions", it.Amendment,
@@ -50,8 +50,8 @@ class AsyncReflexes(AsyncArea):
         change = it.Amendment(agent=tuning.agent, policy=tuning.policy, exception=tuning.exception)
         return await self.connection.call(AMEND, change, name=tuning.name)
 
-    async def reflex_orders(self, name: str, *, agent: str) -> it.Orders:
-        return await self.connection.call(ORDERS, it.OfAgent(agent=agent), name=name)
+    async def reflex_rule(self, name: str, *, agent: str) -> it.RuleInForce:
+        return await self.connection.call(RULE, it.OfAgent(agent=agent), name=name)
 
     async def deliver_firings(self, delivery: it.Delivery) -> it.Receipt:
         return await self.connection.call(DELIVER, delivery)
@@ -63,5 +63,5 @@ class Reflexes(Area):
     judge_firing = blocking(AsyncReflexes.judge_firing)
     tune_reflex = blocking(AsyncReflexes.tune_reflex)
     apply_tuning = blocking(AsyncReflexes.apply_tuning)
-    reflex_orders = blocking(AsyncReflexes.reflex_orders)
+    reflex_rule = blocking(AsyncReflexes.reflex_rule)
     deliver_firings = blocking(AsyncReflexes.deliver_firings)

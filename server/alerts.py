@@ -71,7 +71,7 @@ class Alerts(Deliveries):
             message = (
                 f"The data folder's disk is {share:.0%} full; {disk.free / 1e9:,.1f} GB are left."
             )
-            yield Trouble(kind="disk", subject="data folder", message=message)
+            yield Trouble(kind="disk", about="data folder", message=message)
 
     def _pipeline_trouble(self) -> tuple[bool, list[Trouble]]:
         """Whether the figures can be believed, and the trouble if not."""
@@ -86,7 +86,7 @@ class Alerts(Deliveries):
             answers, message = True, f"Projection stands still, {results.lag:,} events behind."
         if now_ns - memory.moved_ns < _STALLED_NS:
             return answers, []
-        return False, [Trouble(kind="pipeline", subject="ClickHouse", message=message)]
+        return False, [Trouble(kind="pipeline", about="ClickHouse", message=message)]
 
     def _trouble_in_figures(self, project: str) -> list[Trouble] | None:
         scope = scope_of(self, project, self.clock())

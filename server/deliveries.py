@@ -157,7 +157,7 @@ def _due(
 
 def _message(recorded: Recorded) -> Message:
     it, project = alert_view(recorded), recorded.head.project
-    about = f"{it.kind.replace('_', ' ').capitalize()} ({project}, {it.subject})"
+    about = f"{it.kind.replace('_', ' ').capitalize()} ({project}, {it.about})"
     return Message(
         id=f"msg_{recorded.hash[:32]}",
         type="alert.cleared" if it.ended_at else "alert.raised",

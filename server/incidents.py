@@ -76,7 +76,10 @@ class Incidents(Backend):
 
     def replay(self, caller: Caller, request: requests.ReplayRequest) -> views.ReplayReport:
         """Recomputes rulings from the events and checks the hash chain."""
-        with self._own_reader(caller) as reader, self._watcher(caller, request.watch) as watcher:
+        with (
+            self._own_reader(caller) as reader,
+            self._watcher(caller, request.progress_id) as watcher,
+        ):
             return replay(reader, request, watcher)
 
     def backtest(self, caller: Caller, request: incidents.BacktestRequest) -> incidents.Backtest:
@@ -84,14 +87,17 @@ class Incidents(Backend):
         picked = None
         if request.filter != Filter():
             picked = picked_ids(self.clickhouse, caller.project, request.filter)
-        with self._own_reader(caller) as reader, self._watcher(caller, request.watch) as watcher:
+        with (
+            self._own_reader(caller) as reader,
+            self._watcher(caller, request.progress_id) as watcher,
+        ):
             named = request.filter.agent is not None
             return backtest(reader, request.policy, picked, watcher, any_agent=named)
 
     def progress(self, caller: Caller, query: incidents.Watching) -> incidents.Progress:
-        """How far the replay or backtest with this `watch` is. Zeros unless it runs here."""
+        """How far the replay or backtest with this `progress_id` is. Zeros unless it runs here."""
         with suppress(FileNotFoundError):
-            data = self._progress_file(caller, query.watch).read_bytes()
+            data = self._progress_file(caller, query.progress_id).read_bytes()
             return msgspec.json.decode(data, type=incidents.Progress)
         return incidents.Progress()
 
@@ -110,12 +116,12 @@ class Incidents(Backend):
         return right_runs(self.clickhouse, caller.project, intent_id)
 
     @contextmanager
-    def _watcher(self, caller: Caller, watch: str | None) -> Iterator[Watcher | None]:
+    def _watcher(self, caller: Caller, progress_id: str | None) -> Iterator[Watcher | None]:
         """Through a file, since the work is done in another process than the one that is asked."""
-        if watch is None:
+        if progress_id is None:
             yield None
             return
-        file = self._progress_file(caller, watch)
+        file = self._progress_file(caller, progress_id)
 
         def write(done: int, total: int) -> None:
             draft = file.with_name(f"{file.name}.new")
@@ -127,5 +133,5 @@ class Incidents(Backend):
         finally:
             file.unlink(missing_ok=True)
 
-    def _progress_file(self, caller: Caller, watch: str) -> Path:
-        return self.settings.folder / f"progress-{caller.project}-{watch}"
+    def _progress_file(self, caller: Caller, progress_id: str) -> Path:
+        return self.settings.folder / f"progress-{caller.project}-{progress_id}"

@@ -30,10 +30,10 @@ class Reflexes(Backend):
         """Firings with their samples, newest first."""
         return queries.firings(self.clickhouse, caller.project, query)
 
-    def reflex_orders(self, caller: Caller, query: it.OfAgent, name: str) -> it.Orders:
+    def reflex_rule(self, caller: Caller, query: it.OfAgent, name: str) -> it.RuleInForce:
         """The rule that a reflex is to follow now."""
         _check_own(caller, query.agent)
-        return reflex_tuning.orders_for(self._project(caller), query.agent, name)
+        return reflex_tuning.rule_in_force(self._project(caller), query.agent, name)
 
     def deliver_firings(self, caller: Caller, delivery: it.Delivery) -> it.Receipt:
         """What a reflex has recorded locally. Delivering a record again changes nothing."""

@@ -119,7 +119,7 @@ def _alerts(visit: Visit) -> None:
             look.pill("over") if it.ended_at else look.pill("open", "bad"),
             tag("div", it.message)
             + tag(
-                "div", f"{it.kind.replace('_', ' ').capitalize()}: {it.subject}", cls="quiet small"
+                "div", f"{it.kind.replace('_', ' ').capitalize()}: {it.about}", cls="quiet small"
             ),
             visit.when(it.started_at),
             visit.when(it.ended_at) if it.ended_at else UNKNOWN,

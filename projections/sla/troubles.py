@@ -34,7 +34,7 @@ _FEWEST_FAULTS = 3
 _MOSTLY_SPENT = Fraction(3, 4)
 _RECENT_MINUTES, _SPIKE_INTENTS, _SPIKE_FACTOR = 15, 5, 3
 _SPIKES: dict[Kind, tuple[str, str]] = {
-    "denials": ("has(rulings.ruling, 'rejected')", "had a step rejected"),
+    "rejections": ("has(rulings.ruling, 'rejected')", "had a step rejected"),
     "action_failures": ("has(attempts.first_failure, true)", "had an action fail"),
 }
 
@@ -65,7 +65,7 @@ def of_agents(clickhouse: ClickHouse, scope: Scope) -> Iterator[Trouble]:
     for row in waiting:
         longest = duration((scope.now_ns - row["since_ns"]) // _MINUTE * 60)
         message = f"{_intents(row['intents'])} waiting for a person, for up to {longest}."
-        yield Trouble(kind="waiting_approvals", subject=row["agent"], message=message)
+        yield Trouble(kind="waiting_approvals", about=row["agent"], message=message)
 
 
 def of_sla(clickhouse: ClickHouse, scope: Scope, sla: Sla) -> Iterator[Trouble]:
@@ -81,9 +81,9 @@ def of_sla(clickhouse: ClickHouse, scope: Scope, sla: Sla) -> Iterator[Trouble]:
         by = counter.counts(objective)
         recent = {now_ns - cut: by.over(it for it in counted if it.start_ns >= cut) for cut in cuts}
         if found := _spent(objective, by.over(this_month)) or _burn(objective, recent, service_s):
-            subject = f"{sla.name}: {words.promise(objective)}"
-            subject += f" ({objective.action})" if objective.action else ""
-            yield Trouble(kind="burn_rate", subject=subject, message=found)
+            about = f"{sla.name}: {words.promise(objective)}"
+            about += f" ({objective.action})" if objective.action else ""
+            yield Trouble(kind="burn_rate", about=about, message=found)
 
 
 def _of_activity(row: Object) -> Iterator[Trouble]:
@@ -94,10 +94,10 @@ def _of_activity(row: Object) -> Iterator[Trouble]:
         if row[kind] >= _SPIKE_INTENTS and share >= _far_above(usual, _SPIKE_FACTOR, least=0.1):
             before = f", against {usual:.0%} in the day before" if row["usual_intents"] else ""
             found = f"{lately} {row[kind]:,} of {_intents(row['intents'])} {what}{before}."
-            yield Trouble(kind=kind, subject=row["agent"], message=found)
+            yield Trouble(kind=kind, about=row["agent"], message=found)
     if row["late"]:
         found = f"{lately} {_intents(row['late'])} ran past the deadline."
-        yield Trouble(kind="missed_deadlines", subject=row["agent"], message=found)
+        yield Trouble(kind="missed_deadlines", about=row["agent"], message=found)
 
 
 def _spent(objective: Objective, month: Counts) -> str | None:

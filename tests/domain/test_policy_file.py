@@ -59,7 +59,7 @@ def test_an_example_reads_the_same_as_windows_writes_it(path):
         ("reflexes:\n  r: {when: 'true', action: pay, unles: []}", 7, "Did you mean 'unless'"),
         ("reflexes:\n  r: {when: 'true', action: pay, params: {amount: x}}", 7, "number"),
         ("    needs_approval: true\nreflexes:\n  r: {when: 'true', action: pay}", 8, "no ruling"),
-        ("    isolation: process\nreflexes:\n  r: {when: 'true', action: pay}", 8, "isolation"),
+        ("    isolation: jail\nreflexes:\n  r: {when: 'true', action: pay}", 8, "isolation"),
         ("    check: output.ok\nreflexes:\n  r: {when: 'true', action: pay}", 8, "`check`"),
     ],
 )

@@ -291,7 +291,7 @@ def test_parallel_calls_keep_to_max_concurrency(scripted, govern, client):
 
 @pytest.mark.parametrize("shadow", [False, True])
 def test_a_tool_does_not_run_without_the_isolation_that_it_needs(scripted, govern, shop, shadow):
-    govern(isolation="process")
+    govern(isolation="jail")
     agent = scripted([refund(1)], shadow=shadow)
     agent.start()
     assert (bool(shop.paid), "ERR_ISOLATION_UNAVAILABLE" in agent.told[0]) == (shadow, not shadow)

@@ -94,7 +94,7 @@ def test_params_that_do_not_fit_are_refused_by_name_as_the_schema_would(harness,
         ({"link": Link(approved=False)}, "ERR_NOT_APPROVED"),
         ({"limits": {"max_memory_mb": 999_999_999}}, "ERR_CONSTRAINT_INVALID_max_memory_mb"),
         ({"params": {"note": MASK}}, "ERR_CREDENTIAL_IN_PARAMS"),
-        ({"isolation": "process"}, "ERR_ISOLATION_UNAVAILABLE"),
+        ({"isolation": "jail"}, "ERR_ISOLATION_UNAVAILABLE"),
         ({"limits": {"max_memory_mb": 15}}, "ERR_ISOLATION_UNAVAILABLE"),
         ({"limits": {"max_processes": 2}}, "ERR_ISOLATION_UNAVAILABLE"),
         ({"limits": {"max_disk_mb": 1}}, "ERR_ISOLATION_UNAVAILABLE"),
@@ -150,7 +150,7 @@ def test_an_exception_leaves_the_effect_in_doubt(harness, either):
 
 def test_a_late_function_times_out_and_keeps_its_place_until_it_ends(harness, either):
     go_on = threading.Event()
-    harness.add("act", lambda: go_on.wait(60), concurrency=1)
+    harness.add("act", lambda: go_on.wait(60), max_concurrency=1)
     assert either(harness, limits={"timeout_s": 0.05}).status == "TIMEOUT"
     queued = either(harness, intent_id="i2", limits={"timeout_s": 0.05})
     assert (queued.status, queued.error_code) == ("FAILED", "ERR_CONCURRENCY_LIMIT")

@@ -51,7 +51,7 @@ def governed(folder, tmp_path):
 
 def test_a_jailed_canary_asks_the_brain_and_all_of_it_is_on_record(governed, harness, needs, cli):
     needs("jail")
-    client = governed("isolation: process")
+    client = governed("isolation: jail")
     harness.add("act", Jail(f"{PLUGINS}:count"), version="1")
     harness.add("act", Jail(f"{PLUGINS}:ask"), version="2", canary=1)
     assert run(client, harness).results["act"] == ["crop"]
@@ -62,7 +62,7 @@ def test_a_jailed_canary_asks_the_brain_and_all_of_it_is_on_record(governed, har
     assert "2 (canary)" in cli("harness", "compare", "act").stdout
 
 
-@pytest.mark.parametrize("declaration", ["isolation: process", "limits: {max_memory_mb: 15}"])
+@pytest.mark.parametrize("declaration", ["isolation: jail", "limits: {max_memory_mb: 15}"])
 def test_a_function_does_not_run_where_the_policy_needs_a_jail(governed, harness, declaration):
     client, ran = governed(declaration), []
     harness.add("act", lambda: ran.append(1))

@@ -40,7 +40,7 @@ def test_a_function_stays_warm_and_its_params_are_checked(harness):
     assert [run(harness).output for _ in range(3)] == [1, 2, 3]
     assert run(harness, params={"step": "many"}).error_code == "ERR_PARAMS_MISMATCH"
     report = run(harness, params={"step": 10})
-    assert (report.status, report.output, report.isolation) == ("SUCCESS", 13, "process")
+    assert (report.status, report.output, report.isolation) == ("SUCCESS", 13, "jail")
 
 
 def test_a_function_that_is_not_warm_starts_anew(harness, mark):

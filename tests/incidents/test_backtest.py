@@ -222,7 +222,7 @@ def test_worker_processes_give_the_same_answer_and_progress_is_told(client, monk
 
     with monkeypatch.context() as patch:
         patch.setattr(Totals, "add", watching)
-        shared = client.backtest(policy, watch=watch)
+        shared = client.backtest(policy, progress_id=watch)
     assert (shared, client.replay(policy=policy)) == alone
     assert (seen, client.progress(watch).total) == ([5, 10, 12], 0)
     assert alone[1].diverged == alone[0].denied.intents == 7

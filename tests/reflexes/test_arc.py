@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from brainloop import BrainLoopError
 from brainloop.domain.policy import Reflex
-from brainloop.domain.reflexes import Orders
+from brainloop.domain.reflexes import RuleInForce
 from brainloop.harness import reflex_action, reflex_arc
 from brainloop.harness.ring import Ring
 from tests.support import eventually
@@ -28,7 +28,7 @@ def armed(ring):
     def arm(action, cooldown_s=0, timeout_s=60):
         arc = reflex_arc.Arc("vibration", "spindle", {"stop": action}, ring)
         rule = Reflex(when="true", action="stop", cooldown_s=cooldown_s)
-        arc.follow(Orders(policy="p@1", rule=rule, timeout_s=timeout_s))
+        arc.follow(RuleInForce(policy="p@1", rule=rule, timeout_s=timeout_s))
         return closing(arc)
 
     return arm
@@ -120,9 +120,9 @@ def test_a_firing_that_waited_past_a_halt_or_its_timeout_does_not_act(armed, out
         eventually(lambda: calls)
         if why == "was stopped":
             waiting = arc.sense({})
-            arc.follow(replace(arc.orders, halted=True))
+            arc.follow(replace(arc.in_force, halted=True))
         else:
-            arc.follow(replace(arc.orders, timeout_s=1e-9))
+            arc.follow(replace(arc.in_force, timeout_s=1e-9))
             waiting = arc.sense({})
         go_on.set()
     assert why in outcomes()[waiting]

@@ -250,7 +250,7 @@ def test_an_agent_neither_judges_nor_speaks_for_another(plant):
     theirs = Acted(id="f1", status="FAILED", reaction_ns=1, duration_ns=1)
     refused("ERR_FORBIDDEN", plant.agent.deliver_firings, Delivery(acted=(theirs,)))
     refused("ERR_FORBIDDEN", plant.agent.deliver_firings, Delivery(fired=(fired(agent="press"),)))
-    refused("ERR_FORBIDDEN", plant.agent.reflex_orders, "vibration", agent="press")
+    refused("ERR_FORBIDDEN", plant.agent.reflex_rule, "vibration", agent="press")
     refused("ERR_FORBIDDEN", plant.agent.judge_firing, "f1", "right")
     refused("ERR_NOT_FOUND", plant.ana.judge_firing, "f2", "right")
 

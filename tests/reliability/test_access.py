@@ -127,7 +127,7 @@ def requests(hook):
         "/v1/legal-holds": {"intent_id": "i0", "release": True},
         "/v1/archives": {"before": "2001-01-01T00:00:00Z", "compact": False},
         "/v1/backtests": {"policy": draft},
-        "/v1/progress": {"watch": "ab" * 8},
+        "/v1/progress": {"progress_id": "ab" * 8},
         "/v1/verdicts": {"rows": [{"key": "chat", "verdict": "wrong"}], "match": "conversation"},
         "/v1/reflexes/{name}": {"agent": "support"},
         "/v1/reflexes/{name}/tuning": {"agent": "support"},

@@ -62,7 +62,7 @@ def site(engine, request, monkeypatch):
             client.kpis(only=["intents"])
             worker.watch_for_trouble()
             worker.deliver_alerts()
-            return sorted((it.kind, it.subject) for it in client.alerts() if not it.ended_at)
+            return sorted((it.kind, it.about) for it in client.alerts() if not it.ended_at)
 
         yield SimpleNamespace(
             client=client,
@@ -177,7 +177,7 @@ def test_spikes_are_told_from_what_is_usual(site):
     trouble(4)
     assert site.watch() == []
     trouble(1)
-    assert site.watch() == [("action_failures", "support"), ("denials", "support")]
+    assert site.watch() == [("action_failures", "support"), ("rejections", "support")]
     assert site.watch(3600) == []
     trouble(5)
     finish(site, 5)
