@@ -24,6 +24,8 @@ Format = Literal["standard", "slack"]
 
 
 class SlaSet(Event, frozen=True, kw_only=True):
+    """An SLA is stored, or with no text removed."""
+
     type = "sla.set"
     content = ("text",)
 
@@ -51,6 +53,8 @@ class HeartbeatKept(Event, frozen=True, kw_only=True):
 
 
 class HeartbeatMissed(Event, frozen=True, kw_only=True):
+    """No server beat in this time, which is downtime."""
+
     type = "heartbeat.missed"
 
     start_ns: int

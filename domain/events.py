@@ -36,6 +36,8 @@ class Finding(Value, frozen=True, kw_only=True):
 
 
 class Ruling(Event, frozen=True, kw_only=True):
+    """The Loop approves, rejects or holds a step, and says on what grounds."""
+
     type = "step.ruled"
     content = ("message", "contracts", "aliases", "stand_ins")
 
@@ -138,6 +140,8 @@ class TurnLinked(Event, frozen=True, kw_only=True):
 
 
 class RollbackStarted(Event, frozen=True, kw_only=True):
+    """Finished steps are undone in reverse order, and then the intent ends."""
+
     type = "rollback.started"
 
     ending: Ending
@@ -145,6 +149,8 @@ class RollbackStarted(Event, frozen=True, kw_only=True):
 
 
 class IntentEnded(Event, frozen=True, kw_only=True):
+    """How the intent ended, and why."""
+
     type = "intent.ended"
 
     ending: Ending

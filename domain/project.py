@@ -17,6 +17,8 @@ from brainloop.domain.values import Event
 
 
 class PolicyProposed(Event, frozen=True, kw_only=True):
+    """A new version of a policy."""
+
     type = "policy.proposed"
     content = ("text",)
 
@@ -37,6 +39,8 @@ class PolicyChange(Event, frozen=True, kw_only=True):
 
 
 class KeyIssued(Event, frozen=True, kw_only=True):
+    """An API key, of which only the hash is kept."""
+
     type = "key.issued"
 
     name: str
@@ -45,6 +49,8 @@ class KeyIssued(Event, frozen=True, kw_only=True):
 
 
 class KeyRevoked(Event, frozen=True, kw_only=True):
+    """Every API key of this name is revoked."""
+
     type = "key.revoked"
 
     name: str

@@ -25,18 +25,24 @@ class KeyringBound(Event, frozen=True, kw_only=True):
 
 
 class SubjectLinked(Event, frozen=True, kw_only=True):
+    """The intent is encrypted with this stream's key."""
+
     type = "subject.linked"
 
     intent_id: str
 
 
 class SubjectErased(Event, frozen=True, kw_only=True):
+    """This stream's key is destroyed."""
+
     type = "subject.erased"
 
     lost: bool = False  # nobody asked for it: the key was lost with its keyring
 
 
 class LegalHoldSet(Event, frozen=True, kw_only=True):
+    """An intent or a subject is put on legal hold, or released."""
+
     type = "legal_hold.set"
     content = ("subject", "reason")
 
@@ -47,6 +53,8 @@ class LegalHoldSet(Event, frozen=True, kw_only=True):
 
 
 class ArchiveWritten(Event, frozen=True, kw_only=True):
+    """The content of ended intents has moved into this file."""
+
     type = "archive.written"
 
     file: str

@@ -18,6 +18,8 @@ class TallySet(Event, frozen=True, kw_only=True):
 
 
 class TurnAdded(Event, frozen=True, kw_only=True):
+    """An intent joins a conversation."""
+
     type = "turn.added"
 
     intent_id: str

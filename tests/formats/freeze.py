@@ -17,6 +17,7 @@ from brainloop.domain.values import from_ns
 from brainloop.server.recovery import back_up
 from brainloop.store.settings import settings_from
 from tests.evidence.records import refunded
+from tests.formats.fields import promises
 from tests.support import ROOT, SUPPORT_POLICY, Clock, act, figures, looked_up, refund
 
 
@@ -65,6 +66,7 @@ def main():
     home, clock = Path(__file__).with_name(str(FORMAT)), Clock()
     shutil.rmtree(home, ignore_errors=True)
     home.mkdir()
+    (home / "fields.txt").write_text("\n".join(sorted(promises())) + "\n")
     with TemporaryDirectory() as scratch:
         folder = Path(scratch, "data")
         with brainloop.open(folder, actor="ana", clock=clock) as client:

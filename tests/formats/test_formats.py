@@ -11,7 +11,8 @@ import pytest
 import brainloop
 from brainloop.domain.envelope import FORMAT
 from tests.evidence.records import Database
-from tests.support import Clock
+from tests.formats.fields import promises, table
+from tests.support import ROOT, Clock
 
 FORMATS = [Path(__file__).with_name(str(n)) for n in range(1, FORMAT + 1)]
 
@@ -42,6 +43,18 @@ def test_stored_data_opens_with_its_figures_replay_and_proofs(home, form, folder
 def test_a_stored_bundle_verifies_and_replays(home, cli):
     assert cli("verify", home / "bundle.json", "--json").json["ok"]
     assert cli("replay", "--all", "--from", home / "bundle.json", "--json").json["diverged"] == 0
+
+
+def test_every_event_keeps_its_fields_defaults_and_choices():
+    frozen, now = set((FORMATS[-1] / "fields.txt").read_text().splitlines()), promises()
+    assert frozen - now == set()
+    for new in (it for it in now - frozen if it.endswith(" is required")):
+        owner = new.rpartition(".")[0].removesuffix(" facts").removesuffix(" content")
+        assert not any(it.startswith((f"{owner} ", f"{owner}.")) for it in frozen), new
+
+
+def test_the_manual_lists_every_event():
+    assert table() in (ROOT / "docs" / "events.md").read_text(), f"Paste this:\n{table()}"
 
 
 def test_a_newer_format_is_refused_by_name(folder, cli, tmp_path):

@@ -114,8 +114,8 @@ def test_the_api_page_has_each_error_limit_and_method():
     assert set(methods) - {"Reflex"} == {it for it in dir(brainloop.Client) if it[0] != "_"}
 
 
-def test_the_architecture_page_has_the_members_of_an_event_in_order():
-    section = PAGES["docs/architecture.md"].partition("| Member |")[2].partition("| Streams |")[0]
+def test_the_events_page_has_the_members_of_an_event_in_order():
+    section = PAGES["docs/events.md"].partition("| Member |")[2].partition("| Streams |")[0]
     cells = re.findall(r"^\| (.*?) \|", section, re.M)
     members = [*re.findall(r"`(\w+)`", "".join(cells)), "cipher", "archive", "withheld"]
     assert tuple(members) == Envelope.__struct_fields__
