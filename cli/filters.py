@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from brainloop.cli.base import Terminal, pairs, warn
-from brainloop.domain.errors import BrainLoopError
 
 if TYPE_CHECKING:
     from brainloop.sdk.client import Client
@@ -22,11 +21,10 @@ _NAMES_LISTED = 10
 
 def moment(text: str, tz: str) -> datetime:
     """A date, a time, a month's start, `now`, `today`, `yesterday`, or an age such as 7d."""
+    from brainloop.domain.times import typed_month, typed_time
     from brainloop.domain.values import zone_named
-    from brainloop.ingest.times import parse_time
 
-    zone = zone_named(tz)
-    now = datetime.now(UTC)
+    zone, now = zone_named(tz), datetime.now(UTC)
     if text == "now":
         return now
     if text in _DAYS_AGO:
@@ -34,12 +32,7 @@ def moment(text: str, tz: str) -> datetime:
         return datetime.combine(day, time(), zone).astimezone(UTC)
     if age := re.fullmatch(r"(\d{1,4})([mhdw])", text):
         return now - timedelta(**{_UNITS[age[2]]: int(age[1])})
-    try:
-        return parse_time(f"{text}-01" if re.fullmatch(r"\d{4}-\d\d", text) else text, zone)
-    except BrainLoopError:
-        forms = "2026-11-30 or 2026-11-30T14:00, with the year first, or an age such as 24h or 7d"
-        message = f"Cannot read the time {text[:80]!r}: it is ambiguous or invalid. Write {forms}."
-        raise BrainLoopError("ERR_INVALID", message) from None
+    return typed_time(str(typed_month(text) or text), zone)
 
 
 def _as_moment(ctx: click.Context, _: click.Parameter, text: str | None) -> datetime | None:

@@ -111,6 +111,10 @@ def test_a_day_by_name_starts_at_midnight_in_the_zone():
     assert timedelta(days=1) <= now - yesterday < timedelta(days=2, minutes=1)
 
 
+def test_a_month_by_itself_is_its_first_moment():
+    assert moment("2026-11", "UTC") == moment("Nov 2026", "UTC") == moment("1 Nov 2026", "UTC")
+
+
 def test_text_that_the_locale_lacks_is_no_error(client, folder):
     client.open_intent("退款", id="i1", agent="support")
     show, latin = ("--data", folder, "show", "i1"), CliRunner(charset="latin-1")
@@ -135,7 +139,7 @@ def test_users_text_cannot_drive_the_terminal(client, cli):
         (("show", "nope"), "no intent 'nope'"),
         (("kpi", "--by", "colour"), "Cannot group by 'colour'"),
         (("kpi", "--tz", "Mars"), "not a time zone"),
-        (("kpi", "--since", "01/02/2026"), "with the year first"),
+        (("kpi", "--since", "01/02/2026"), "either way round"),
         (("kpi", "--until", "2026-01", "--since", "2026-02"), "must be later"),
         (("list", "--bogus"), "No such option"),
         (("list", "--key", "k"), "give its --url too"),

@@ -21,7 +21,7 @@ NOT_RUN = [
     ("docs/architecture.md", "─>", "A diagram."),
     ("docs/dashboard.md", "/intents?", "Addresses, which tests/dashboard opens."),
     ("docs/harness.md", "", "tests/harness/test_pages.py runs it."),
-    ("docs/plugins.md", "", "tests/harness/test_pages.py runs it."),
+    ("docs/plugins.md", "", "tests/harness/test_pages.py runs all but the sample dialogue."),
     ("docs/reflexes.md", "", "tests/harness/test_pages.py runs it."),
     ("docs/brains.md", "", "tests/harness/test_pages.py runs it."),
 ]
