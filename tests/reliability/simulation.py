@@ -88,6 +88,7 @@ class Simulation:
         """Every caller gets its answers, and then every timer falls due."""
         while self._pending:
             self._deliver()
+        self.nodes[0].fault = None
         for _ in range(4):
             self.clock.advance(10 * 86_400)
             fire_due(self.nodes[0].committer, self.clock)
@@ -156,7 +157,8 @@ class Simulation:
         elif fault == "policy change":
             self._change_policy()
         elif fault == "timers":
-            fire_due(self.nodes[n].committer, self.clock)
+            with suppress(BrainLoopError):  # its commit can fail like any other
+                fire_due(self.nodes[n].committer, self.clock)
         elif fault:
             self.nodes[n].fault = fault
 
