@@ -30,6 +30,7 @@ class Draft:
         self._before: list[Stream] = []  # for each event, its stream without it
         self._new_keys: dict[tuple[str, str], SubjectKey] = {}  # by project and subject
         self._new_by_id: dict[str, SubjectKey] = {}
+        self._keyring_id: str | None = None  # read once for a commit
 
     def stream(self, project: str, name: str) -> Stream:
         stream_id = f"{project}/{name}"
@@ -84,9 +85,7 @@ class Draft:
     def with_own_key(self, stream: Stream, stamp: Stamp) -> Stream:
         """For a new intent whose subject may be named later. Their erasure takes this key too."""
         project, _, name = stream.id.partition("/")
-        stand_in = f"\0{name}"  # no subject's name holds a control character
-        key_id = self._link(project, stand_in, name.removeprefix(INTENT), stamp)
-        return replace(stream, key_id=key_id)
+        return replace(stream, key_id=self._link(project, None, name.removeprefix(INTENT), stamp))
 
     def truncate(self, length: int) -> None:
         """Takes back the events of a command that failed half way."""
@@ -112,19 +111,24 @@ class Draft:
     def check_keyring(self, project: str) -> None:
         """With another keyring a subject would get a second key, which an erasure could miss."""
         bound = self.stream(project, retention.KEYRING).state
-        if bound and bound.keyring != self.store.keyring.id():
-            raise retention.keyring_missing("The keys of this project's subjects")
+        if bound and bound.keyring != self._keyring_id:
+            self._keyring_id = self.store.keyring.id()
+            if bound.keyring != self._keyring_id:
+                raise retention.keyring_missing("The keys of this project's subjects")
 
-    def _link(self, project: str, subject: str, intent_id: str, stamp: Stamp) -> str:
+    def _link(self, project: str, subject: str | None, intent_id: str, stamp: Stamp) -> str:
         """Notes that the intent is the subject's. One who returns after erasure gets a new key."""
-        keyring, subject = self.store.keyring, retention.canonical(subject)
+        keyring, key = self.store.keyring, None
         self.check_keyring(project)
         if not (binding := self.stream(project, retention.KEYRING)).state:
             self.append(binding, retention.KeyringBound(keyring=keyring.make()), stamp)
-        key = self._new_keys.get((project, subject)) or keyring.of_subject(project, subject)
+        if subject is not None:
+            subject = retention.canonical(subject)
+            key = self._new_keys.get((project, subject)) or keyring.of_subject(project, subject)
         if key is None or self.is_erased(project, key.id):
-            key = self._new_keys[project, subject] = SubjectKey.new()
-            self._new_by_id[key.id] = key
+            key = SubjectKey.new()
+            whose = f"\0{key.id}" if subject is None else subject  # no name holds U+0000
+            self._new_keys[project, whose] = self._new_by_id[key.id] = key
         link = retention.SubjectLinked(intent_id=intent_id)
         self.append(self.stream(project, retention.SUBJECT + key.id), link, stamp)
         return key.id
