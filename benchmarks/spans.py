@@ -211,6 +211,8 @@ def measure_shapes() -> Figures:
         flood = pool.submit(side.flood, requests(spans), actions_in(spans, 10))
         figures["flooded"] = side.ruling_p99_ms(lambda: not flood.done())
         flood.result()
+        side.headers["BrainLoop-Subject"] = "user.id"
+        figures["encrypted"], _ = rate_and_cpu(side, family, spans, 10)
     return figures
 
 
@@ -256,6 +258,7 @@ def main() -> None:
     for name, title in (
         ("of 100", "Spans a second in traces of 100"),
         ("of 10000", "Spans a second in traces of 10,000"),
+        ("encrypted", "Spans a second, with a key for each trace"),
         ("cpu 100", "CPU time a span in traces of 100, µs"),
         ("cpu 10000", "CPU time a span in traces of 10,000, µs"),
         ("idle", "p99 of a ruling over HTTP, ms"),
