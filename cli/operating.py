@@ -80,6 +80,8 @@ def doctor(terminal: Terminal) -> int:
         return [Text(marks[it.ok][0], STYLES[marks[it.ok][1]]), it.name, it.detail]
 
     checks = examine(lambda: terminal.client, None if terminal.url else terminal.settings)
+    if not (terminal.url or terminal.data or terminal.store or terminal.settings.folder.exists()):
+        checks[0].ok = None  # nothing has been started here, and no folder was named
     ok = all(it.ok is not False for it in checks)
     terminal.show({"ok": ok, "checks": checks}, lambda _: table([""] * 3, map(row, checks), False))
     return 0 if ok else FOUND_SOMETHING

@@ -156,3 +156,12 @@ def test_bad_input_exits_2_with_its_cause(client, cli, arguments, cause):
     done = cli(*arguments, "--json", code=2)
     assert cause in done.stderr
     assert cause in done.json["detail"]
+
+
+def test_doctor_finds_no_fault_before_the_first_use_but_does_in_a_mistyped_folder(
+    tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    assert run_cli("doctor", "--json").json["checks"][0]["ok"] is None
+    assert run_cli("doctor", "--data", "typo", "--json", code=1).json["checks"][0]["ok"] is False
+    assert list(tmp_path.iterdir()) == []
