@@ -145,7 +145,7 @@ class _Jailed(Cell):
         super().__init__(bounds, warm=warm, network=jail.network, writes=bool(jail.writes))
         self._arguments, self._env = self._layout(jail), _ENVIRONMENT | jail.env
         self._cgroup: Cgroup | None = None
-        self._pid = self._pidfd = -1
+        self._pid = 0  # of the first process in the jail
         self._writes, self._written_before = bool(jail.writes), 0
 
     def call(self, attempt: Attempt) -> Outcome:
@@ -180,12 +180,15 @@ class _Jailed(Cell):
             go.write(b"1")
 
     def kill(self, process: subprocess.Popen[bytes]) -> None:
-        if self._pidfd < 0:
+        """The end of a namespace's first process is the end of all in it, and of bubblewrap.
+
+        Until that has ended, the number is not another's. Not every build of Python has pidfds.
+        """
+        if not self._pid:
             process.kill()
-        else:  # the end of a namespace's first process is the end of all in it
+        elif process.poll() is None:
             with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(self._pidfd, signal.SIGKILL)
-            os.close(self._pidfd)
+                os.kill(self._pid, signal.SIGKILL)
         process.wait()
         if self._cgroup:
             self._cgroup.remove()
@@ -203,7 +206,7 @@ class _Jailed(Cell):
         return one_thread or len(processes_beside(self._pid)) == 1
 
     def _confine(self, pid: int) -> None:
-        self._pid, self._pidfd = pid, os.pidfd_open(pid)
+        self._pid = pid
         set_rlimit(pid, resource.RLIMIT_FSIZE, self.bounds.file_bytes)
         set_rlimit(pid, resource.RLIMIT_CORE, 0)
         self._cgroup = Cgroup.create(self.bounds)
