@@ -17,6 +17,7 @@ from brainloop.harness import jail, meters
 from brainloop.harness.jail import Jail
 from brainloop.harness.pace import CONCURRENT
 from tests.harness.bench import PLUGINS, Link, contract, run
+from tests.harness.unprivileged import PYTHON
 from tests.support import ROOT, eventually
 
 SUCCEED = """echo '{"status": "SUCCESS"}' > /status.json"""
@@ -302,8 +303,8 @@ run(harness)"""
 
 
 def test_limits_hold_for_a_user_who_is_not_root_and_has_no_cgroup():
-    if os.geteuid() == 0 and not shutil.which("python3", path="/usr/bin"):
-        pytest.skip("Another user needs /usr/bin/python3")
+    if os.geteuid() == 0 and not PYTHON.exists():
+        pytest.skip(f"Another user needs {PYTHON}")
     command = [sys.executable, "-m", "tests.harness.unprivileged"]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert done.stdout.split() == [

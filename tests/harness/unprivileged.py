@@ -13,6 +13,7 @@ from brainloop.harness.executor import Harness
 from tests.harness.bench import PLUGINS, marked, run
 
 NOBODY = 65534
+PYTHON = Path(f"/usr/bin/python3.{sys.version_info.minor}")  # it must fit the compiled msgspec
 LIMITS = {"max_memory_mb": 100, "max_processes": 12}
 
 
@@ -24,7 +25,7 @@ def become_nobody(folder):
     shutil.copytree(Path(msgspec.__file__).parent, folder / "site" / "msgspec")
     jail.__file__ = str(folder / "brainloop" / "harness" / "jail.py")
     msgspec.__file__ = str(folder / "site" / "msgspec" / "__init__.py")
-    sys.executable, sys.prefix, sys.base_prefix = "/usr/bin/python3", "/usr", "/usr"
+    sys.executable, sys.prefix, sys.base_prefix = str(PYTHON), "/usr", "/usr"
     for path in (folder, *folder.rglob("*")):
         os.chown(path, NOBODY, NOBODY)
     os.chdir(folder)
