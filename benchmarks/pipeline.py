@@ -85,9 +85,9 @@ async def measure(folder: Path, seconds: float) -> None:
                 events = (await client.pipeline())[1].lag_events or 0
                 times = {"API": written_s, "Relay": drain(relay.advance)}
             with closing(projector):
-                times["Projector"] = drain(projector.advance)
-            if (await client.pipeline())[-1].lag_events:
-                raise SystemExit("The backlog was not drained.")
+                times["Projector"] = 0
+                while (await client.pipeline())[-1].lag_events:  # a late fetch ends a round early
+                    times["Projector"] += drain(projector.advance)
     print(f"{events:,} events; {intents * workload.STEPS / written_s:,.0f} steps a second.\n")
     print("| Part | Events a second | To the API |\n|---|---|---|")
     for part, took_s in times.items():
