@@ -7,7 +7,7 @@ from typing import Any
 from zlib import crc32
 
 import msgspec
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, UnknownError
 from msgspec import Struct
 
 from brainloop.domain.envelope import hash_of
@@ -23,6 +23,7 @@ from brainloop.store.settings import Settings
 _BATCH_EVENTS, _BATCH_BYTES = 5000, 16 * MIB
 _TAIL_RECORDS = 10
 _IDLE_S = 30
+_PATIENCE_S = 30
 
 
 class _Label(Struct):
@@ -74,9 +75,11 @@ class Relay:
             return False
         position, events = self._recorder.log(after, min(_BATCH_EVENTS, size - after), _BATCH_BYTES)
         futures = [self._send(n, data, b"%d" % size) for n, data in enumerate(events, after + 1)]
-        self._producer.flush(30)  # it does not raise for a record that failed, but `get` does
+        # `flush` is silent on a record that failed, and raises for a batch that was only split.
+        with suppress(UnknownError):
+            self._producer.flush(_PATIENCE_S)
         offsets = dict(self._cursor.offsets)
-        for placed in (future.get(0) for future in futures):
+        for placed in (future.get(_PATIENCE_S) for future in futures):
             if placed.offset < offsets.get(placed.partition, 0):
                 Cursor(self._topic.id).save(self._recorder)
                 raise KafkaError("it has lost records that it confirmed, so all are sent again")

@@ -133,11 +133,12 @@ def test_a_record_that_the_broker_refuses_holds_the_cursor(topic, folder):
         relay.advance()
         limit("1000")
         with brainloop.open(folder) as client:
-            client.open_intent(os.urandom(5000).hex(), agent="a")
+            client.open_intent(os.urandom(5000).hex(), id="large", agent="a")
+            client.verdict("large", "wrong")  # in the same batch, which the producer then splits
             client.open_intent("Small", agent="a")
             with pytest.raises(BrainLoopError, match="MessageSizeTooLarge"):
                 relay.advance()
-            assert client.pipeline()[1].lag_events == 2
+            assert client.pipeline()[1].lag_events == 3
         limit(str(20 * limits.MIB))
         relay.advance()
     assert {it.value for it in topic.records()} == set(log_of(folder))
