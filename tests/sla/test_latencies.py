@@ -23,6 +23,7 @@ objectives:
 
 
 def test_what_failed_timed_out_or_still_waits_is_not_within_the_limit(seeded, tmp_path, clock):
+    clock.ns = seeded.clock.ns  # or its client, on the same store, would fire these timers
     (tmp_path / "desk.yaml").write_text(POLICY)
     with brainloop.open(seeded.folder, project="desk", actor="ana", clock=clock) as client:
         client.apply_policy(tmp_path / "desk.yaml")
@@ -32,6 +33,7 @@ def test_what_failed_timed_out_or_still_waits_is_not_within_the_limit(seeded, tm
         client.propose("failed", StepDecision(kind="give_up", reason="No."))
         [contract] = client.propose("asking", act("look", {})).contracts
         asked = {"action_id": contract.action_id, "question": "?", "options": ("x",)}
+        asked["default"] = "x"  # so the action goes on, whenever the timer fires
         client.send("asking", TacticalRequest(id="t1", **asked))
         clock.advance(0.8)
         client.send("asking", TacticalAnswer(id="u", request="t1", choice="x"))
