@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 FOUND_SOMETHING, BAD_INPUT = 1, 2
+VERDICT_SOURCES = click.Choice(["person", "program", "check"])
 _SETTINGS = {
     "data": ("DIR", "The data folder, ./.brainloop unless given."),
     "url": ("URL", "Use this server in place of a data folder."),

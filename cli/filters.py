@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from brainloop.cli.base import Terminal, pairs, warn
+from brainloop.cli.base import VERDICT_SOURCES, Terminal, pairs, warn
 
 if TYPE_CHECKING:
     from brainloop.sdk.client import Client
@@ -92,7 +92,7 @@ filters = options(
     ),
     click.option(
         "--verdict-source",
-        type=click.Choice(["person", "program", "check"]),
+        type=VERDICT_SOURCES,
         help="Count only these verdicts.",
     ),
     click.option(

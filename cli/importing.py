@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from brainloop.cli import administration
-from brainloop.cli.base import BAD_INPUT, Terminal, command, pairs, warn
+from brainloop.cli.base import BAD_INPUT, VERDICT_SOURCES, Terminal, command, pairs, warn
 from brainloop.cli.filters import filters, warn_of_unknown_names, zone_option
 from brainloop.domain.errors import BrainLoopError
 
@@ -37,7 +37,7 @@ _date_order = click.option(
 )
 @click.option(
     "--verdict-source",
-    type=click.Choice(["program", "check", "person"]),
+    type=VERDICT_SOURCES,
     default="program",
     show_default=True,
     help="Who gave the verdicts in the files.",
@@ -93,7 +93,7 @@ def import_(
 )
 @click.option(
     "--source",
-    type=click.Choice(["person", "program", "check"]),
+    type=VERDICT_SOURCES,
     default="person",
     show_default=True,
     help="Who gave them.",

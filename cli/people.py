@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from brainloop.cli.base import Terminal, command, pairs
+from brainloop.cli.base import VERDICT_SOURCES, Terminal, command, pairs
 from brainloop.cli.filters import time_option, warn_of_unknown_names, zone_option
 from brainloop.domain.errors import BrainLoopError
 
@@ -129,7 +129,7 @@ def supply(terminal: Terminal, intent_id: str, value: str, step: str | None) -> 
 @click.option("--conversation", is_flag=True, help="ID is a conversation: judge its last intent.")
 @click.option(
     "--source",
-    type=click.Choice(["person", "program", "check"]),
+    type=VERDICT_SOURCES,
     default="person",
     show_default=True,
     help="Who found it.",

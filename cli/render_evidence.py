@@ -3,9 +3,9 @@
 from rich.filesize import decimal
 
 from brainloop.cli.render import say, short, table
-from brainloop.cli.render_incidents import counted
 from brainloop.domain.proofs import Verification
 from brainloop.domain.retention import Archiving, Erasure, LegalHold
+from brainloop.domain.values import counted
 
 _COMPACT = "Run this again with --compact at a quiet time: all rulings wait for that."
 _COMPACTED = " The store is now compacted."

@@ -6,7 +6,7 @@ from rich.table import Column
 from rich.text import Text
 
 from brainloop.cli.render import STYLES, say, short, table
-from brainloop.cli.render_incidents import counted, parts, unread
+from brainloop.cli.render_incidents import parts, unread
 from brainloop.domain.incidents import (
     Backtest,
     Causes,
@@ -16,6 +16,7 @@ from brainloop.domain.incidents import (
     Step,
     WhatIf,
 )
+from brainloop.domain.values import counted
 from brainloop.sdk.wording import compact
 
 _BLAMES = {

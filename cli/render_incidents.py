@@ -10,14 +10,10 @@ from brainloop.cli.base import printable
 from brainloop.cli.render import STYLES, console, say, short, state_text, table
 from brainloop.domain import views
 from brainloop.domain.incidents import Step
-from brainloop.domain.values import SECOND, Object
+from brainloop.domain.values import SECOND, Object, counted
 from brainloop.sdk import wording
 from brainloop.sdk.timeline import entries_of
 from brainloop.sdk.wording import compact
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def intent(view: views.IntentView, turns: dict[str, list[Object]], full: bool) -> None:

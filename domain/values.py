@@ -77,3 +77,7 @@ def check_moments(**moments: datetime | None) -> None:
 def check_order(start_ns: int | None, end_ns: int | None) -> None:
     if start_ns is not None and end_ns is not None and end_ns < start_ns:
         raise ValueError(f"It ends ({from_ns(end_ns)}) before it starts ({from_ns(start_ns)})")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

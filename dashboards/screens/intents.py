@@ -11,7 +11,7 @@ from brainloop.dashboards.report.spreadsheet import to_csv
 from brainloop.dashboards.visit import Visit
 from brainloop.domain.lifecycle import State
 from brainloop.domain.limits import LIST_ROWS
-from brainloop.domain.values import Object
+from brainloop.domain.values import Object, counted
 from brainloop.sdk.wording import state_name
 
 _PAGE = 25
@@ -88,8 +88,7 @@ def _summary(visit: Visit, picked: Object, count: int) -> None:
     ]
     with st.container(horizontal=True, vertical_alignment="center"):
         look.show(tag("div", *tabs, cls="chips"))
-        total = "1 intent" if count == 1 else f"{count:,} intents"
-        st.html(tag("span", total, cls="quiet"), width="content")
+        st.html(tag("span", counted(count, "intent"), cls="quiet"), width="content")
         st.download_button(
             "Export CSV" if count <= LIST_ROWS else f"Export the first {LIST_ROWS:,}",
             lambda: _csv(visit, picked),

@@ -15,7 +15,7 @@ from brainloop.domain.sla import (
     outcome_of,
     segments,
 )
-from brainloop.domain.values import SECOND, Object
+from brainloop.domain.values import SECOND, Object, counted
 from brainloop.projections.clickhouse import ClickHouse
 from brainloop.projections.downtime import Scope
 from brainloop.projections.selection import Selection
@@ -64,7 +64,7 @@ def of_agents(clickhouse: ClickHouse, scope: Scope) -> Iterator[Trouble]:
         yield from _of_activity(row)
     for row in waiting:
         longest = duration((scope.now_ns - row["since_ns"]) // _MINUTE * 60)
-        message = f"{_intents(row['intents'])} waiting for a person, for up to {longest}."
+        message = f"{counted(row['intents'], 'intent')} waiting for a person, for up to {longest}."
         yield Trouble(kind="waiting_approvals", about=row["agent"], message=message)
 
 
@@ -93,10 +93,10 @@ def _of_activity(row: Object) -> Iterator[Trouble]:
         usual = row[f"usual_{kind}"] / (row["usual_intents"] or 1)
         if row[kind] >= _SPIKE_INTENTS and share >= _far_above(usual, _SPIKE_FACTOR, least=0.1):
             before = f", against {usual:.0%} in the day before" if row["usual_intents"] else ""
-            found = f"{lately} {row[kind]:,} of {_intents(row['intents'])} {what}{before}."
+            found = f"{lately} {row[kind]:,} of {counted(row['intents'], 'intent')} {what}{before}."
             yield Trouble(kind=kind, about=row["agent"], message=found)
     if row["late"]:
-        found = f"{lately} {_intents(row['late'])} ran past the deadline."
+        found = f"{lately} {counted(row['late'], 'intent')} ran past the deadline."
         yield Trouble(kind="missed_deadlines", about=row["agent"], message=found)
 
 
@@ -132,7 +132,3 @@ def _bad_share(counts: Counts) -> Fraction:
 def _far_above(share: float, factor: float, least: float = 0) -> float:
     """A large share cannot grow by the whole factor, so half the way to 100% is enough."""
     return max(least, min(share * factor, (1 + share) / 2))
-
-
-def _intents(count: int) -> str:
-    return "1 intent" if count == 1 else f"{count:,} intents"
